@@ -16,13 +16,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-def pytest_collection_modifyitems(items):
-    """Other programs' screens and elections keep their own time, so these get a second try."""
-    for item in items:
-        if item.nodeid.startswith(("tests/hosts/", "tests/dashboard/", "tests/fleet/")):
-            item.add_marker(pytest.mark.flaky(reruns=1))
-
-
 @pytest.fixture(autouse=True)
 def no_real_home(monkeypatch, tmp_path):
     """The tests may be run from an agent's shell, on a machine where antline is in use."""
