@@ -83,5 +83,5 @@ def test_a_dead_nodes_port_in_another_programs_hands_fails_only_one_call(site):
     site.kill()
     with socket.create_server(("127.0.0.1", port)):
         with pytest.raises(NodeUnavailable, match="did not answer"):
-            call(site.home, "ping", patience=0.1)
+            call(site.home, "ping", timeout=0.1)
         assert call(site.home, "status")["running"]

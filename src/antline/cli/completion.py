@@ -38,12 +38,12 @@ def _agents(home: Home) -> Iterable[str]:
 
 def _peers(home: Home) -> Iterable[str]:
     with suppress(AntlineError):
-        return list(call_running(home, "peer_names", patience=1))
+        return list(call_running(home, "peer_names", timeout=1))
     return [*_agents(home), *(os.listdir(home.peers) if home.peers.is_dir() else ())]
 
 
 def _message_ids(home: Home) -> Iterable[str]:
-    return [message["id"] for message in reversed(call_running(home, "log", patience=1))]
+    return [message["id"] for message in reversed(call_running(home, "log", timeout=1))]
 
 
 # By a parameter's name, or by its command's name and its own.

@@ -58,7 +58,7 @@ def _examine(home: Home, *, network: bool) -> Iterator[Finding]:
     yield from file_checks.set_ups(home)
     agents = []
     try:
-        agents = call_running(home, "status", patience=ANSWER_S)["agents"]
+        agents = call_running(home, "status", timeout=ANSWER_S)["agents"]
     except NotRunning:
         pass
     except NodeUnavailable:
@@ -81,8 +81,8 @@ def _examine(home: Home, *, network: bool) -> Iterator[Finding]:
 
 def _ask_the_node(home: Home, *, network: bool) -> list[Finding]:
     ask = call_running if home.stopped.exists() else call
-    status: dict[str, Any] = ask(home, "status", patience=ANSWER_S)
-    found = call_running(home, "doctor", patience=120, network=network)
+    status: dict[str, Any] = ask(home, "status", timeout=ANSWER_S)
+    found = call_running(home, "doctor", timeout=120, network=network)
     running = ok("node", f"Version {status['version']} runs as process {status['pid']}.")
     return [running, *msgspec.convert(found, list[Finding])]
 

@@ -73,7 +73,7 @@ def _follow(home: Home, limit: int) -> Iterator[tuple[Message, bool]]:
         try:
             if len(batch) < BATCH:
                 time.sleep(BREATH_S)
-                version = call_running(home, "changes", patience=None, after=version)["version"]
+                version = call_running(home, "changes", timeout=None, after=version)["version"]
             batch = call_running(home, "log", after=floor, limit=BATCH)
         except NodeUnavailable:
             _wait_for_a_node(home)

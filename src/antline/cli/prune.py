@@ -17,5 +17,5 @@ from antline.text import count
 def prune_command(days: float, as_json: bool) -> None:
     """Forget old messages. Pending mail stays, and a replay is still known for one."""
     with working("Pruning"):
-        data = call(Home(), "prune", patience=None, older_than_s=days * 86_400)
+        data = call(Home(), "prune", timeout=None, older_than_s=days * 86_400)
     report(data, f"Forgot {count(data['pruned'], 'message')} older than {days:g} days.", as_json)

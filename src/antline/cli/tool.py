@@ -18,7 +18,7 @@ def use_tool(
     result: dict[str, Any] = call(
         Home(),
         "tool",
-        patience=TIMEOUT_S + extra_s,
+        timeout=TIMEOUT_S + extra_s,
         name=name,
         arguments=arguments,
         agent=agent,

@@ -29,7 +29,7 @@ def perform(play: Play, narrate: Narrator) -> None:
 
     # Only the breaker that the page shows should trip.
     lily.antline("agent", "add", lily.name, "--turns", "1000")
-    call_running(ada.home, "page_opened", patience=None)
+    call_running(ada.home, "page_opened", timeout=None)
     ask_lily("lily asks ada, who is idle on another node", ASK)
     _wait(lambda: any(ANSWER in each.news for each in lily.model.requests) and lily.is_idle())
     ask_lily("Now they keep waking each other. Press Pause, or wait for the breaker", CHAT)

@@ -34,19 +34,19 @@ def address(home: Home) -> Address:
         raise NotRunning("The antline node is not running.") from None
 
 
-def call(home: Home, op: str, *, patience: float | None = TIMEOUT_S, **arguments: object) -> Any:
+def call(home: Home, op: str, *, timeout: float | None = TIMEOUT_S, **arguments: object) -> Any:
     """Ask the node, starting it if none runs."""
     try:
-        return call_running(home, op, patience=patience, **arguments)
+        return call_running(home, op, timeout=timeout, **arguments)
     except NotRunning:
         from antline.door.start import start_node
 
         start_node(home)
-        return call_running(home, op, patience=patience, **arguments)
+        return call_running(home, op, timeout=timeout, **arguments)
 
 
 def call_running(
-    home: Home, op: str, *, patience: float | None = TIMEOUT_S, **arguments: object
+    home: Home, op: str, *, timeout: float | None = TIMEOUT_S, **arguments: object
 ) -> Any:
     door = address(home)
     try:
@@ -62,7 +62,7 @@ def call_running(
         f"Authorization: Bearer {door.token}\r\nContent-Length: {len(body)}\r\n\r\n"
     )
     with socket.socket() as connection:
-        connection.settimeout(patience)
+        connection.settimeout(timeout)
         if connection.connect_ex(("127.0.0.1", door.port)):
             raise NotRunning("The antline node is not running.")
         try:

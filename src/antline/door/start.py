@@ -20,7 +20,7 @@ COMMAND = [sys.executable, "-P", "-m", "antline"]
 
 def is_running(home: Home) -> bool:
     try:
-        call_running(home, "ping", patience=5)
+        call_running(home, "ping", timeout=5)
     except NodeUnavailable:
         return False
     return True
