@@ -20,6 +20,10 @@ class Home:
         self.lock = self.path / "node.lock"
         # The running node's port and token.
         self.door = self.path / "door.json"
+        # Which antline that node is.
+        self.build = self.path / "node.json"
+        # Held by the one client that is starting a node.
+        self.start_lock = self.path / "start.lock"
         # Left by a node that was told to stop, so that adapters do not start it again.
         self.stopped = self.path / "stopped"
 
