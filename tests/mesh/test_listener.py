@@ -93,6 +93,18 @@ def test_an_offer_to_upgrade_the_protocol_is_passed_over(site, hermes):
     assert [hermes.post((body, headers | offer))[0] for _ in range(2)] == [202, 200]
 
 
+def test_a_request_target_may_be_a_whole_url(site, hermes):
+    assert site.http("POST", f"{site.url}?via=proxy", *hermes.request("ada"))[0] == 202
+    assert site.http("GET", f"http://127.0.0.1:{site.port}")[0] == 404
+
+
+@pytest.mark.parametrize(("version", "first"), [(b"1.1", b"100"), (b"1.0", b"202")])
+def test_only_http_1_1_is_told_to_continue(site, hermes, version, first):
+    body, headers = hermes.request("ada")
+    request = raw(body, headers | {"Content-Length": len(body), "Expect": "100-continue"})
+    assert exchange(site, request.replace(b"1.1", version, 1)).split()[1] == first
+
+
 def test_the_port_serves_the_mesh_and_nothing_else(site, hermes):
     for method, path in [("GET", "/"), ("POST", "/api/status"), ("GET", "/mesh/receive")]:
         assert site.http(method, path)[0] == 404

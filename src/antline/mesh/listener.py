@@ -137,13 +137,15 @@ class _Connection(asyncio.Protocol):
         settings = self._service.mesh_settings()
         if not admits(self._source, settings.allow):
             raise Refusal(403, "forbidden", f"{self._source} is not in this node's mesh.allow")
-        self._route = self._parser.get_method(), self._url.partition(b"?")[0]
+        self._route = self._parser.get_method(), httptools.parse_url(self._url).path
         if self._route not in (_RECEIVE, _HEALTH):
             raise Refusal(404, "no-such-route", f"messages go to POST {RECEIVE_PATH}")
         self._room = self._max_body = settings.max_body_bytes
         self._limit = 2 * self._room + MAX_HEADER_BYTES  # Chunk sizes take bytes too.
         self._check_room(int(self._headers.get(b"content-length", 0)))
-        if b"expect" in self._headers and not self.answering:
+        # An HTTP/1.0 client would take the interim answer for the final one.
+        expects = b"expect" in self._headers and self._parser.get_http_version() == "1.1"
+        if expects and not self.answering:
             self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def on_body(self, chunk: bytes) -> None:

@@ -15,7 +15,6 @@ STORED_HEADER = "X-Antline-Stored"
 _STATUSES = {
     401: "unauthorized",
     403: "unauthorized",
-    404: "unknown-peer",
     413: "too-large",
     429: "inbox-full",
 }
@@ -54,6 +53,12 @@ def read(response: Response, *, retried: bool = False) -> Outcome:
         return Outcome("error", "unreachable", cause, durable=_text(body, "durable") or None)
     if 300 <= status < 400:
         return failure(f"http-{status}", "the peer's URL redirects, and redirects are not followed")
+    if status == 404:
+        # Any web server says 404. Only a mesh peer's own word makes it about the agent.
+        if word not in ("", "error", "no-such-route"):
+            return failure("unknown-peer", cause)
+        said = f" ({cause})" if cause else ""
+        return failure("http-404", f"its URL answered 404{said}. Check the path in that URL")
     if word == "rejected" and any(sign in cause.lower() for sign in ("signature", "timestamp")):
         return failure("unauthorized", cause)  # Diploid says so with a 400.
     return failure(_STATUSES.get(status, f"http-{status}"), cause or f"the peer answered {status}")
