@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from antline.errors import InvalidInput, InvalidSettings
+from antline.text import without_login
 
 # Each is a safe file name, even on Windows, which drops a last dot and keeps names for devices.
 PORTABLE_NAME = re.compile(
@@ -40,6 +41,7 @@ class MeshSettings(Table, frozen=True):
     public_url: str | None = None
     durable_route: str | None = None
     registry_url: str | None = None
+    proxy: str | None = None
 
     def __post_init__(self) -> None:
         for network in self.allow:
@@ -49,7 +51,12 @@ class MeshSettings(Table, frozen=True):
                 raise ValueError(f"allow: {network!r} is not an address or CIDR") from None
         for key, url in (("public_url", self.public_url), ("registry_url", self.registry_url)):
             if url is not None and not _is_http_url(url):
-                raise ValueError(f"{key}: {url!r} is not an http:// or https:// URL")
+                raise ValueError(f"{key}: {without_login(url)!r} is not an http:// or https:// URL")
+        if self.proxy and not is_proxy_url(self.proxy):
+            raise ValueError(
+                'proxy: write http://HOST:PORT, or "" for none, and percent-encode the '
+                "punctuation in a password"
+            )
 
 
 class AgentSettings(Table, frozen=True):
@@ -121,6 +128,11 @@ def _is_http_url(url: str) -> bool:
         return False
 
 
+def is_proxy_url(url: str) -> bool:
+    """With a path or the like, part of a password would be taken for the host."""
+    return _is_http_url(url) and not re.search("[/?#]", url.partition("://")[2].removesuffix("/"))
+
+
 def _is_nats_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
@@ -143,6 +155,11 @@ class Settings(Table, frozen=True):
 
 def portable_name(name: str) -> str:
     """The name in lower case, if an agent or a peer's folder may have it."""
+    if not name.isascii():
+        raise InvalidInput(
+            f"{name!r} is not a usable name: names on the mesh's wire are ASCII. Use a-z, 0-9, "
+            "'_', '-' or '.'. An agent's --description may be in any script."
+        )
     if not PORTABLE_NAME.fullmatch(name.lower()):
         raise InvalidInput(
             f"{name!r} is not a usable name: start with a letter or digit, "

@@ -40,6 +40,11 @@ def one_line(text: str, limit: int) -> str:
     return clip(" ".join(text.split()), limit)
 
 
+def without_login(url: str) -> str:
+    """The URL without its user and password, even if those hold unescaped punctuation."""
+    return re.sub(r"(?s)^((?:\w+://)?+)(?:[^/]*:.*|[^/]*)@", r"\1", url)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 

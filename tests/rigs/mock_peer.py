@@ -33,7 +33,7 @@ class MockPeer:
                 with suppress(ConnectionError):
                     self.wfile.write(data)
 
-            do_GET = do_DELETE = do_POST
+            do_GET = do_DELETE = do_CONNECT = do_POST
 
             def log_message(self, *_):
                 pass

@@ -1,17 +1,21 @@
 """HTTP to peers and registries: no redirects, no proxy for loopback, and a bounded answer."""
 
+import os
 import socket
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import msgspec
 from aiohttp.abc import ResolveResult
 from yarl import URL
 
-from antline.mesh.address import is_loopback, is_off_limits, url_fault
+from antline.errors import InvalidSettings
+from antline.mesh.address import is_off_limits, url_fault
+from antline.mesh.proxy import proxy_for
+
+PROXY_REFUSALS = 403, 407, 502, 503, 504
 
 
 class Response(NamedTuple):
@@ -28,6 +32,8 @@ class NoResponse(Exception):
 
 
 class Client:
+    proxy: str | None = None  # The setting `mesh.proxy`.
+
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
         connector = aiohttp.TCPConnector(resolver=_Resolver(), limit=256, limit_per_host=32)
@@ -48,7 +54,8 @@ class Client:
         headers: Mapping[str, str] | None = None,
         max_bytes: int = 65_536,
     ) -> Response:
-        target, proxy = _route(url)
+        """Raises NoResponse, whose text names the proxy if there is one, and never a password."""
+        target, proxy = _route(url, self.proxy)
         try:
             async with self._session.request(
                 method,
@@ -62,16 +69,13 @@ class Client:
                 data = bytearray()
                 while len(data) <= max_bytes and (chunk := await response.content.readany()):
                     data += chunk
-                return Response(response.status, _json_object(data), response.headers)
-        except aiohttp.ConnectionTimeoutError:
-            raise NoResponse("the connection timed out", sent=False) from None
-        except aiohttp.ClientConnectorError as error:
-            refused = isinstance(error.os_error, ConnectionRefusedError)
-            raise NoResponse("connection refused" if refused else str(error), sent=False) from None
-        except TimeoutError:
-            raise NoResponse("no answer came in time", sent=True, timed_out=True) from None
-        except (aiohttp.ClientError, UnicodeError) as error:
-            raise NoResponse(f"the connection failed: {error}", sent=True) from None
+        except (aiohttp.ClientError, TimeoutError, UnicodeError) as error:
+            raise _no_response(error, proxy) from None
+        status, content = response.status, _json_object(data)
+        # Without a tunnel, only the lack of JSON tells a proxy's refusal from a peer's.
+        if proxy and target.scheme == "http" and status in PROXY_REFUSALS and content is None:
+            raise _refused_by(proxy, status, sent=status >= 500)
+        return Response(status, content, response.headers)
 
     async def close(self) -> None:
         if "_session" in vars(self):
@@ -79,16 +83,51 @@ class Client:
 
 
 @lru_cache(maxsize=1024)
-def _route(url: str) -> tuple[URL, str | None]:
+def _route(url: str, proxy_setting: str | None) -> tuple[URL, URL | None]:
     if fault := url_fault(url):
         raise NoResponse(f"antline will not dial it: {fault}", sent=False)
     try:
         target = URL(url)
-        host = target.host or ""
-    except ValueError as error:
-        raise NoResponse(f"it is not a valid URL: {error}", sent=False) from None
-    direct = is_loopback(host) or proxy_bypass(host)
-    return target, None if direct else getproxies().get(target.scheme)
+        return target, proxy_for(target, proxy_setting)
+    except ValueError:
+        raise NoResponse("it is not a valid URL", sent=False) from None
+    except InvalidSettings as error:
+        raise NoResponse(str(error), sent=False) from None
+
+
+def _no_response(error: Exception, proxy: URL | None) -> NoResponse:
+    """Errors that quote a URL are put in our own words, as it may hold a password."""
+    sent, timed_out = True, False
+    match error:
+        case aiohttp.ClientHttpProxyError() if proxy:
+            return _refused_by(proxy, error.status, sent=False)
+        case aiohttp.ConnectionTimeoutError():
+            cause, sent = "the connection timed out", False
+        case aiohttp.ClientConnectorError():
+            refused = isinstance(error.os_error, ConnectionRefusedError)
+            cause, sent = "connection refused" if refused else str(error), False
+        case aiohttp.InvalidURL():
+            cause, sent = "it is not a valid URL", False
+        case TimeoutError():
+            cause, timed_out = "no answer came in time", True
+        case aiohttp.ClientResponseError():
+            cause = "the answer was not valid HTTP"
+        case aiohttp.ServerDisconnectedError():
+            cause = "the connection was closed with no answer"
+        case _:
+            cause = f"the connection failed: {_os_cause(error)}"
+    if proxy:
+        cause += f", by way of the proxy {proxy.origin()}"
+    return NoResponse(cause, sent=sent, timed_out=timed_out)
+
+
+def _os_cause(error: Exception) -> str:
+    number = getattr(error, "errno", None)
+    return os.strerror(number) if number else type(error).__name__
+
+
+def _refused_by(proxy: URL, status: int, *, sent: bool) -> NoResponse:
+    return NoResponse(f"the proxy {proxy.origin()} answered {status}", sent=sent)
 
 
 def _json_object(data: bytearray) -> dict[str, Any] | None:

@@ -13,7 +13,7 @@ from antline.mesh.client import Client, NoResponse, Response
 from antline.mesh.identity import Peer
 from antline.mesh.keys import parse_public_key, public_pem, sign
 from antline.settings import MeshSettings, portable_name
-from antline.text import one_line
+from antline.text import one_line, without_login
 
 TIMEOUT_S = 4
 PAGE = 1000
@@ -25,12 +25,13 @@ class Registry:
     def __init__(self, client: Client, url: str | None) -> None:
         if not url:
             raise NotConfigured("No registry is set. Set mesh.registry_url in antline.toml.")
-        self.url = url.rstrip("/")
+        self._base = url.rstrip("/")
+        self.url = without_login(self._base)  # To be shown.
         self._client = client
 
     @property
     def is_local(self) -> bool:
-        return is_loopback(urlsplit(self.url).hostname or "")
+        return is_loopback(urlsplit(self._base).hostname or "")
 
     async def pages(self) -> AsyncIterator[list[Any]]:
         offset = 0
@@ -128,7 +129,7 @@ class Registry:
         try:
             return await self._client.request(
                 method,
-                self.url + path,
+                self._base + path,
                 body=body,
                 headers={"X-Mesh-Signature": signature} if signature else None,
                 timeout=TIMEOUT_S,
