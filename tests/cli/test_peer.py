@@ -1,4 +1,5 @@
 import shlex
+import socket
 import subprocess
 import sys
 
@@ -103,3 +104,23 @@ def test_a_working_folder_that_was_deleted_is_named_as_the_cause(site):
     script = f"rmdir {shlex.quote(str(site.work))}; {shlex.join(COMMAND)} trace read"
     done = subprocess.run(script, shell=True, env=site.env, cwd=site.work, capture_output=True)
     assert b"working folder no longer exists" in done.stderr
+
+
+def test_a_name_that_is_not_ascii_is_refused_with_that_cause(site):
+    said = site.cli("agent", "add", "审核员", check=False).stderr
+    assert ("ASCII" in said, "--description" in said) == (True, True)
+
+
+def test_a_home_whose_port_another_has_says_so_and_exports_no_url(site, new_site):
+    site.agent("ada", offline="keep").start()
+    second = new_site().set("mesh", port=site.port)
+    taken = f"Cannot listen on 127.0.0.1:{site.port}"
+    for _ in "without a node", "with one":
+        assert taken in second.cli("agent", "add", "ada").stderr
+        refused = second.cli("peer", "export", "ada", check=False)
+        assert (refused.returncode, refused.stdout, taken in refused.stderr) == (1, "", True)
+        second.cli("status")
+    site.stop()
+    assert site.url in second.cli("peer", "export", "ada").stdout
+    with pytest.raises(OSError):
+        socket.create_server(("127.0.0.1", site.port))

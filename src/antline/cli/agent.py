@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 
 from antline import configure, settings
 from antline.cli.output import complain, json_option, print_json, report, say
+from antline.cli.port import port_problem
 from antline.cli.rich_output import print_table
 from antline.door.call import NotRunning, call_running
 from antline.home import Home
@@ -83,8 +84,9 @@ def save(
 ) -> settings.AgentSettings:
     wakers = [peer.lower() for peer in wake] or None
     configure.save_agent(home, name, {"wake": wakers, "runaway_limit": turns, **keys})
-    apply_settings(home)
     loaded = settings.load(home.settings)
+    if problem := port_problem(home, loaded.mesh):  # A running node takes up the change here.
+        complain(f"Agents of other nodes cannot reach {name}. {problem}")
     agent = loaded.agents[name]
     key = bytes(agent_key(home, name, agent.key_path).verify_key)
     if vault := namesake(vaults(home, loaded.mesh.identity_dirs), name, key):

@@ -1,7 +1,6 @@
 """The doctor's checks of files. They need no node, so they can say why none starts."""
 
 import shutil
-import socket
 import sqlite3
 import sys
 from collections.abc import Iterator, Mapping
@@ -9,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from antline import hosts
+from antline.cli.port import bind_fault
 from antline.errors import AntlineError, InvalidSettings
 from antline.home import Home
 from antline.mesh.keys import agent_key, fingerprint, key_file
@@ -79,11 +79,8 @@ def store(home: Home) -> Iterator[Finding]:
 
 def port(home: Home, mesh: MeshSettings) -> Iterator[Finding]:
     """For when no node runs: could one have its port?"""
-    try:
-        family = socket.AF_INET6 if ":" in mesh.host else socket.AF_INET
-        socket.create_server((mesh.host, mesh.port), family=family).close()
-    except (OSError, UnicodeError) as error:
-        text = f"Cannot listen on {mesh.host}:{mesh.port}: {getattr(error, 'strerror', error)}."
+    if cause := bind_fault(mesh):
+        text = f"Cannot listen on {mesh.host}:{mesh.port}: {cause}."
         fix = f"Stop what has the port, or change mesh.port or mesh.host in {home.settings}."
         yield Finding("fail", "port", "port-unavailable", text, fix)
     yield ok("port", f"{mesh.host}:{mesh.port} is free.")

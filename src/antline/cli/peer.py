@@ -6,17 +6,19 @@ import click
 
 from antline import settings
 from antline.cli.output import complain, json_option, print_json, report, report_outcome, say
+from antline.cli.port import port_problem
 from antline.cli.rich_output import print_table, working
 from antline.cli.status import conflict_text
 from antline.cli.tool import use_tool
 from antline.door.call import call
-from antline.errors import InvalidInput, no_agent
+from antline.errors import InvalidInput, NotConfigured, no_agent
 from antline.home import Home
 from antline.mesh import identity, vault
 from antline.mesh.address import receive_url, url_fault
 from antline.mesh.identity import Peer
-from antline.mesh.keys import agent_key, fingerprint
+from antline.mesh.keys import agent_key, fingerprint, key_file
 from antline.shell import require_person
+from antline.text import without_login
 
 
 @click.group("peer")
@@ -47,10 +49,11 @@ def add(file: BinaryIO, as_json: bool) -> None:
     home.create()
     vault.save(home.peers, peer)
     key = fingerprint(peer.public_key)
-    text = f"Added {peer.name} at {peer.url or 'no URL'}, with the key {key}."
+    url = peer.url and without_login(peer.url)
+    text = f"Added {peer.name} at {url or 'no URL'}, with the key {key}."
     if isinstance(known, Peer) and known.public_key not in (None, peer.public_key):
         text += f" It replaces {fingerprint(known.public_key or b'')}."
-    report({"name": peer.name, "url": peer.url, "fingerprint": key}, text, as_json)
+    report({"name": peer.name, "url": url, "fingerprint": key}, text, as_json)
 
 
 @peer_command.command()
@@ -63,8 +66,14 @@ def export(name: str, as_json: bool) -> None:
     if not (agent := loaded.agents.get(name)):
         raise no_agent(name, loaded.agents)
     mesh = loaded.mesh
-    url = receive_url(mesh.public_url, mesh.host, mesh.port or call(home, "status")["mesh"]["port"])
+    had_key = key_file(home, name, agent.key_path).exists()
     key = bytes(agent_key(home, name, agent.key_path).verify_key)
+    if not had_key:
+        complain(f"{name} had no key file, so it has a new key. Each peer must add this identity.")
+    # Asking a running node also makes it sign with the key that was just read.
+    if problem := port_problem(home, mesh):
+        raise NotConfigured(f"{name}'s URL would not lead to this node. {problem}")
+    url = receive_url(mesh.public_url, mesh.host, mesh.port or call(home, "status")["mesh"]["port"])
     text = identity.render(Peer(name, url, key, agent.role, agent.description, "antline"))
     if as_json:
         print_json({"name": name, "url": url, "fingerprint": fingerprint(key), "identity": text})
