@@ -213,8 +213,17 @@ def test_with_three_replicas_killing_the_leader_loses_no_acknowledged_trace(new_
             acknowledged.add(key)
     for site in (east, west, join(new_site(), servers[0].url, "late")):
         until(lambda: set(traces(site)) == acknowledged)  # noqa: B023
-    # In old servers, lost races leave a restarted replica with revisions of its own.
     until(lambda: leader.replica() == servers[0].replica() == servers[1].replica())
+
+
+def test_a_cluster_that_can_drop_acknowledged_writes_is_refused(site, tmp_path):
+    servers = cluster(tmp_path, new=False)
+    for each in servers:
+        site.cleanups.append(each.start().kill)
+    site.set("fleet", nats_url=servers[0].url).start()
+    until(lambda: "older than 2.11 can drop writes" in problems(site))
+    with pytest.raises(ServiceUnavailable, match="Upgrade the servers"):
+        leave(site, "k")
 
 
 def test_expired_cleared_and_broken_traces_do_not_pile_up(server, new_site, tmp_path):

@@ -10,20 +10,22 @@ from http.client import HTTPConnection
 
 import nats
 
-from tests.rigs.waiting import free_port, is_listening, program, until
+from tests.rigs.nats_install import NEW_SERVER
+from tests.rigs.waiting import free_port, is_listening, missing, program, until
 
 STREAM = "KV_antline"
 
 
 class Nats:
-    """`config` is what the server's own configuration file takes."""
+    """`config` is what the server's own configuration file takes. `new` is for a cluster."""
 
-    def __init__(self, folder, **config):
+    def __init__(self, folder, *, new=False, **config):
         folder.mkdir(parents=True)
         self.folder = folder
         self.port = config.pop("port", None) or free_port()
         self.url = f"nats://127.0.0.1:{self.port}"
         self.process = None
+        self._program = _new_server() if new else program("nats-server")
         self._monitor = f"127.0.0.1:{free_port()}"
         self._config = {
             "listen": f"127.0.0.1:{self.port}",
@@ -36,7 +38,7 @@ class Nats:
         path = self.folder / "nats.conf"
         path.write_text(json.dumps({k: v for k, v in self._config.items() if v}, indent=1))
         log = self.folder / "nats.log"
-        self.process = subprocess.Popen([program("nats-server"), "-c", path, "-l", log])
+        self.process = subprocess.Popen([self._program, "-c", path, "-l", log])
         until(lambda: is_listening(self.port) or self.process.poll() is not None)
         assert self.process.poll() is None, log.read_text()
         return self
@@ -81,13 +83,18 @@ class Nats:
         return sorted(key.removeprefix("$KV.antline.") for key in info.state.subjects or ())
 
 
-def cluster(folder):
+def _new_server():
+    return NEW_SERVER if NEW_SERVER.exists() else missing("a nats-server of 2.11 or later")
+
+
+def cluster(folder, *, new=True):
     """Three servers, not yet started, named "0", "1" and "2"."""
     ports = [free_port() for _ in range(3)]
     routes = [f"nats://127.0.0.1:{port}" for port in ports]
     return [
         Nats(
             folder / f"nats{number}",
+            new=new,
             server_name=str(number),
             cluster={"name": "test", "listen": f"127.0.0.1:{port}", "routes": routes},
         )

@@ -21,7 +21,7 @@ from antline.fleet.roster import Roster
 if TYPE_CHECKING:
     from antline.fleet.bucket import Bucket
 
-PATIENCE_S = 5  # For the first connection, and for winning a key that others keep changing.
+TIMEOUT_S = 5  # For the first connection, and for winning a key that others keep changing.
 
 
 class Slot(NamedTuple):
@@ -36,7 +36,7 @@ class Slot(NamedTuple):
         return self.trace if self.ends > time.monotonic() else None
 
 
-VACANT = Slot(0, None, 0)
+EMPTY_SLOT = Slot(0, None, 0)
 
 
 class FleetBoard(Board):
@@ -45,7 +45,7 @@ class FleetBoard(Board):
         self.node_id = node_id
         self.name = ""
         self.started = time.time()
-        self._spoke = -math.inf  # When our last sign of life was stored, in epoch seconds.
+        self._last_beat = -math.inf  # When our last sign of life was stored, in epoch seconds.
         self.bucket: Bucket | None = None  # Set while the copy is in step with it.
         self.roster = Roster(node_id)
         self.slots: dict[str, Slot] = {}
@@ -65,7 +65,7 @@ class FleetBoard(Board):
 
     def connected(self, bucket: "Bucket", entries: Iterable[Entry]) -> None:
         """Start again from all that the bucket holds. It may even be a new one."""
-        self.slots, self._spoke = {}, -math.inf
+        self.slots, self._last_beat = {}, -math.inf
         self.roster.clear()
         for entry in entries:
             self.take(entry)
@@ -84,22 +84,22 @@ class FleetBoard(Board):
     async def settled(self) -> None:
         if not self._tried.is_set():
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._tried.wait(), PATIENCE_S)
+                await asyncio.wait_for(self._tried.wait(), TIMEOUT_S)
 
     def refresh(self, now: float) -> None:
         # By the wall clock, as the monotonic one stands still while a laptop sleeps.
-        self.set_cut_off(now > self._spoke + self.roster.lease_s)
+        self.set_cut_off(now > self._last_beat + self.roster.lease_s)
         super().refresh(now)
 
     def take(self, entry: Entry) -> None:
         """Bring an entry into the copy, unless a later one is there. It is timed by our clock."""
-        old = self.slots.get(entry.key, VACANT)
+        old = self.slots.get(entry.key, EMPTY_SLOT)
         if entry.revision <= old.revision:
             return
         written, slot, news = _monotonic(entry.written), _slot_of(entry), False
         if entry.key.startswith(NODE):
             member, node = records.member_in(entry), entry.key.removeprefix(NODE)
-            news = self.roster.seat(node, member, entry.revision)
+            news = self.roster.update(node, member, entry.revision)
             if member:
                 slot = slot._replace(ends=math.inf)
                 self.drop(member.removed)
@@ -121,7 +121,7 @@ class FleetBoard(Board):
             self._on_change()
 
     def drop(self, revisions: Iterable[int]) -> None:
-        """These entries, which were of no more use, are no longer in the bucket."""
+        """Forget dead entries that were removed from the bucket."""
         if gone := set(revisions):
             for key in [k for k, slot in self.slots.items() if slot.revision in gone]:
                 if not self.slots[key].live:
@@ -137,7 +137,7 @@ class FleetBoard(Board):
 
     async def change(self, key: str, edit: Edit, now: float) -> tuple[Trace | None, Trace | None]:
         await self.settled()
-        deadline, name = time.monotonic() + PATIENCE_S, records.trace_key(key)
+        deadline, name = time.monotonic() + TIMEOUT_S, records.trace_key(key)
         async with self._locks.setdefault(key, asyncio.Lock()):  # Our own callers need not race.
             # The copy is nearly always right, and NATS refuses the write if it is not. But an
             # answer that writes nothing has no such check, so then we look first.
@@ -159,10 +159,10 @@ class FleetBoard(Board):
 
     async def _fetch(self, name: str) -> Slot:
         entry = await self._reachable().get(name)
-        return _slot_of(entry) if entry else VACANT
+        return _slot_of(entry) if entry else EMPTY_SLOT
 
     def _slot(self, key: str) -> Slot:
-        return self.slots.get(records.trace_key(key), VACANT)
+        return self.slots.get(records.trace_key(key), EMPTY_SLOT)
 
     def _reachable(self) -> "Bucket":
         if not self.bucket:
@@ -172,7 +172,7 @@ class FleetBoard(Board):
     def _heard_from(self, node: str, entry: Entry) -> None:
         heard = self.roster.hear(node, _monotonic(entry.written)).heard
         if node == self.node_id:
-            self._spoke = max(self._spoke, entry.written)
+            self._last_beat = max(self._last_beat, entry.written)
         else:
             self.lease_ends.ring_by(heard + self.roster.lease_of(node) * 2 / 3)
 

@@ -17,7 +17,6 @@ from nats.js import api
 from nats.js.errors import APIError, NotFoundError
 
 from antline.errors import ServiceUnavailable
-from antline.fleet import tickets
 from antline.fleet.causes import explain
 from antline.fleet.records import Entry
 from antline.text import one_line, printable
@@ -27,6 +26,9 @@ STREAM, PREFIX = f"KV_{NAME}", f"$KV.{NAME}."
 REQUEST_S = 3
 MAX_LAG_S = 5  # A watch that is further behind may have missed a delete marker.
 MAX_VALUE_BYTES = 2**15  # A trace at every limit, in the longest escapes that JSON has.
+# In older ones, a replica that restarts after its stream has refused a write falls out of step
+# (nats-server pull requests 4365, 4777 and 5821). Every lost race for a claim is such a write.
+OLDEST_CLUSTER = 2, 11
 UNCHANGED = " The fleet was not changed."
 
 # JetStream's error codes.
@@ -45,7 +47,6 @@ class Bucket:
         self._js = self._client.jetstream(timeout=REQUEST_S)
         self._last_error: Exception | None = None
         self._may_delete = True
-        self._needs_tickets = False
         self._skew = 0.0  # Our clock less the server's.
         self._delivered = 0
         self._heard = 0.0
@@ -89,12 +90,12 @@ class Bucket:
         if config.max_msgs_per_subject != 1 or config.max_age:
             raise self._break(f'its bucket "{NAME}" must have a history of 1 and no TTL')
         self.replicas, self._may_delete = config.num_replicas or 1, not config.deny_delete
-        self._needs_tickets = tickets.needed(self._client, self.replicas)
-        if self._needs_tickets:
-            if config.deny_delete:  # A replica that restarts takes a purge of one key for all.
-                raise self._break(f'on so old a cluster, let antline make the bucket "{NAME}"')
-            with self._faults():
-                await tickets.prepare(self._js, self.replicas)
+        version = self._client.connected_server_version
+        if self.replicas > 1 and (version.major, version.minor) < OLDEST_CLUSTER:
+            raise self._break(
+                f"it runs {version.major}.{version.minor}, and a cluster older than 2.11 can drop "
+                "writes that it has acknowledged. Upgrade the servers, or use a single one"
+            )
 
     async def close(self) -> None:
         self._break("the connection was closed")
@@ -104,7 +105,7 @@ class Bucket:
             await asyncio.wait_for(self._client.close(), 1)
 
     async def get(self, key: str) -> Entry | None:
-        """From the leader, as a replica may be behind."""
+        """Read a key from the leader, as a replica may be behind."""
         with self._faults(UNCHANGED), suppress(NotFoundError):
             found = await self._js.get_msg(STREAM, subject=PREFIX + key)
             assert found.seq and found.time
@@ -115,8 +116,6 @@ class Bucket:
         """The new revision, or None if the key's is not `revision`. An empty value deletes."""
         headers = {} if value else {"KV-Operation": "DEL"}
         if revision is not None:
-            if self._needs_tickets and not await self._first_in_line(key, revision):
-                return None
             headers[api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value] = str(revision)
         with self._faults(" The change may or may not have been stored."):
             try:
@@ -172,14 +171,6 @@ class Bucket:
                 receive(entry)
 
         self._receive = check
-
-    async def _first_in_line(self, key: str, revision: int) -> bool:
-        with self._faults(UNCHANGED):
-            if not await tickets.take(self._js, key, revision):
-                await asyncio.sleep(0.01)  # For the first to finish.
-                return False
-        current = await self.get(key)
-        return revision == (current.revision if current else 0)
 
     async def _create(self) -> api.StreamConfig:
         """A key-value bucket in all but one way: single revisions may be deleted."""

@@ -69,7 +69,7 @@ class Membership:
                 bucket = await self._connect()
                 log.info("fleet-joined")
                 pause, logged = FIRST_PAUSE_S, False
-                await self._stay(bucket)
+                await self._serve(bucket)
             except AntlineError as error:
                 self._board.disconnected(str(error))
                 if not logged:
@@ -105,43 +105,43 @@ class Membership:
             return bucket
         raise ServiceUnavailable(" ".join(faults[:3]))
 
-    async def _stay(self, bucket: "Bucket") -> None:
-        """Until the connection breaks."""
+    async def _serve(self, bucket: "Bucket") -> None:
+        """Run the background tasks until the connection breaks."""
         board, beat = self._board, partial(self._beat, bucket)
-        chores = [
-            asyncio.create_task(chore)
-            for chore in (
+        tasks = [
+            asyncio.create_task(task)
+            for task in (
                 self._keep_beating(bucket),
                 upkeep.free_claims(board, bucket, beat),
-                upkeep.remove_litter(board, bucket, beat),
+                upkeep.remove_dead_entries(board, bucket, beat),
             )
         ]
         try:
-            waited: list[asyncio.Future[Any]] = [bucket.broken, *chores]
+            waited: list[asyncio.Future[Any]] = [bucket.broken, *tasks]
             done, _ = await asyncio.wait(waited, return_when=asyncio.FIRST_COMPLETED)
             board.disconnected(done.pop().result())
         except ServiceUnavailable as error:
             board.disconnected(bucket.broken.result() if bucket.broken.done() else str(error))
         finally:
-            for chore in chores:
-                chore.cancel()
-            await asyncio.gather(*chores, return_exceptions=True)
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
             await self._leave(bucket)
         self._learn_servers(bucket)
         self._try_last(bucket.url)
 
     async def _leave(self, bucket: "Bucket") -> None:
-        """Sessions outlive a restart of their node, so their claims get one more lease."""
-        last_word = replace(self._record(), running=()) if self._holds_claims() else None
+        """Say goodbye and close. Sessions outlive a restart, so their claims get one more lease."""
+        final = replace(self._record(), running=()) if self._holds_claims() else None
         try:
             with suppress(ServiceUnavailable, TimeoutError):
                 if not self._is_copy:
-                    await asyncio.wait_for(bucket.put(self._key, records.encode(last_word)), 0.5)
+                    await asyncio.wait_for(bucket.put(self._key, records.encode(final)), 0.5)
         finally:
             await bucket.close()
 
     def _learn_servers(self, bucket: "Bucket") -> None:
-        """One address is enough to find the cluster."""
+        """Add the servers that this one names, so that one address finds the cluster."""
         # A cluster announces addresses, which its certificates seldom name.
         named = self._servers[bucket.url] or {"tls_hostname": urlsplit(bucket.url).hostname}
         for url in bucket.other_servers:
@@ -156,9 +156,9 @@ class Membership:
         self.presence_changed()  # It may have, while we connected.
         while True:
             await board.beat_due.wait()
-            record, seat = self._record(), board.roster.seats.get(board.node_id)
+            record, state = self._record(), board.roster.nodes.get(board.node_id)
             period = self._beat_s if record.running or self._holds_claims() else IDLE_BEAT_S
-            stored = seat and seat.member and replace(seat.member, removed=())
+            stored = state and state.member and replace(state.member, removed=())
             # Once may be the late last write of our own former process.
             overwritten += bool(stored and stored.started < board.started)
             if overwritten > 2:

@@ -1,4 +1,4 @@
-"""Chores that every node does, so that none depends on a leader. Doing one twice is harmless."""
+"""Tasks that every node runs, so that none depends on a leader. Doing one twice is harmless."""
 
 import asyncio
 import math
@@ -14,7 +14,7 @@ from antline.fleet.roster import IDLE_BEAT_S
 if TYPE_CHECKING:
     from antline.fleet.bucket import Bucket
 
-LINGER_S = 10  # Twice the lag that a watch may have, so that each has seen what we remove.
+KEEP_DEAD_S = 10  # Twice the lag that a watch may have, so that each has seen what we remove.
 BATCH = 100
 
 
@@ -33,22 +33,22 @@ async def free_claims(board: FleetBoard, bucket: "Bucket", beat: Beat) -> None:
     last_third: dict[str, float] = {}  # When it began, by node.
     while True:
         held, now = board.held_by_sessions(), time.monotonic()
-        for node, seat in list(roster.seats.items()):
+        for node, state in list(roster.nodes.items()):
             if node == board.node_id:
                 continue
-            if not seat.member and node not in held:
-                del roster.seats[node]
+            if not state.member and node not in held:
+                del roster.nodes[node]
                 last_third.pop(node, None)
                 continue
             third = roster.lease_of(node) / 3
-            active = node in held or (seat.member and seat.member.running)
-            late = max(seat.heard, since) + 2 * third + (0 if active else IDLE_BEAT_S)
+            active = node in held or (state.member and state.member.running)
+            late = max(state.heard, since) + 2 * third + (0 if active else IDLE_BEAT_S)
             in_last_third = last_third.get(node, -math.inf) >= late
             if (due := last_third[node] + third if in_last_third else late) > now:
                 board.lease_ends.ring_by(due)
                 continue
             if in_last_third:
-                await _give_up(board, bucket, node, held.get(node, []))
+                await _expire_node(board, bucket, node, held.get(node, []))
             else:
                 await beat()
                 last_third[node] = time.monotonic()
@@ -58,27 +58,27 @@ async def free_claims(board: FleetBoard, bucket: "Bucket", beat: Beat) -> None:
         await asyncio.sleep(random.uniform(0.05, 0.3))  # Mostly, one node is first and does it.
 
 
-async def _give_up(board: FleetBoard, bucket: "Bucket", node: str, claims: list[Trace]) -> None:
-    seat, keys = board.roster.seats[node], [trace_key(trace.key) for trace in claims]
+async def _expire_node(board: FleetBoard, bucket: "Bucket", node: str, claims: list[Trace]) -> None:
+    state, keys = board.roster.nodes[node], [trace_key(trace.key) for trace in claims]
     revisions = {key: board.slots[key].revision for key in keys if key in board.slots}
     # This fails if the node has spoken after all, and it is we who are behind.
-    if not seat.member or await bucket.put(NODE + node, b"", seat.revision):
+    if not state.member or await bucket.put(NODE + node, b"", state.revision):
         for key, revision in revisions.items():
             await bucket.put(key, b"", revision)
 
 
-async def remove_litter(board: FleetBoard, bucket: "Bucket", beat: Beat) -> None:
+async def remove_dead_entries(board: FleetBoard, bucket: "Bucket", beat: Beat) -> None:
     """Take delete markers, expired traces and broken ones out of the bucket."""
     while True:
         await board.slot_ends.wait()
         # The nodes wake at different times. The first does the work, and tells the others.
         await asyncio.sleep(random.uniform(0.5, 2))
-        old = time.monotonic() - LINGER_S
-        litter = [(key, slot) for key, slot in board.slots.items() if slot.ends <= old]
-        random.shuffle(litter)  # Two nodes that are both at it share the work.
-        for start in range(0, len(litter), BATCH):
+        old = time.monotonic() - KEEP_DEAD_S
+        dead = [(key, slot) for key, slot in board.slots.items() if slot.ends <= old]
+        random.shuffle(dead)  # Two nodes that are both at it share the work.
+        for start in range(0, len(dead), BATCH):
             removed = []
-            for key, slot in litter[start : start + BATCH]:
+            for key, slot in dead[start : start + BATCH]:
                 if board.slots.get(key) is slot:
                     await bucket.remove(key, slot.revision)
                     removed.append(slot.revision)
@@ -86,4 +86,4 @@ async def remove_litter(board: FleetBoard, bucket: "Bucket", beat: Beat) -> None
                 board.drop(removed)
                 await beat(tuple(removed))
         earliest = min((slot.ends for slot in board.slots.values()), default=math.inf)
-        board.slot_ends.ring_by(earliest + LINGER_S)
+        board.slot_ends.ring_by(earliest + KEEP_DEAD_S)
