@@ -25,7 +25,7 @@ import psutil
 
 from antline.door.link import Link
 from antline.door.session import Session
-from antline.field.mirror import file_name
+from antline.field.folder import file_name
 from antline.fleet.board import FleetBoard
 from antline.fleet.records import trace_key
 from tests.rigs.field import put_line, record

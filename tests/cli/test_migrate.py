@@ -7,12 +7,13 @@ import pytest
 
 from antline import settings
 from antline.demo.model import Call
-from antline.field.mirror import file_name
+from antline.field.folder import file_name
 from antline.home import Home
 from antline.mesh import vault
 from antline.mesh.identity import Peer
 from antline.mesh.keys import agent_key, fingerprint
 from tests.rigs.dsh import DshRig
+from tests.rigs.field import BareHost, put_line, repository, traces
 from tests.rigs.site import Outsider
 
 PATCH = """\
@@ -74,7 +75,7 @@ def test_each_key_is_carried_over_or_named(site, patch, encoding):
     ada = got.agents["ada"]
     assert (ada.wake, ada.wake_budget_s, ada.session_id) == (("hermes", "no"), 1.5, "desk")
     assert got.agents["bob"].preset == "bob"
-    assert got.field == settings.FieldSettings(directory=".traces", max_entries=50)
+    assert got.field == settings.FieldSettings(scope="session", directory=".traces", max_entries=50)
     assert patch.read_bytes() == before
     assert not (site.home.keys / "ada.pem").exists()
 
@@ -116,3 +117,22 @@ def test_a_file_without_the_plugins_rows_is_an_error_and_changes_nothing(site, p
     before = site.home.settings.read_bytes()
     assert str(patch) in site.cli("import", "dsh", patch, check=False).stderr
     assert site.home.settings.read_bytes() == before
+
+
+def test_what_the_plugin_kept_in_a_subfolder_joins_the_workspace_when_it_is_imported(site):
+    folder = repository(site.work) / "src"
+    old = folder / ".dsh-stigmergy" / file_name("workspace", str(folder))
+    old.parent.mkdir(parents=True)
+    old.write_bytes(put_line("kept") + put_line("cleared") + put_line("expired", expiresAt=1))
+    ada = BareHost(site.start()).session("ada", folder)
+    assert (ada.step(), old.exists()) == ("", True)
+    assert site.json("import", "traces") == [{"file": str(old), "problem": None}]
+    assert "workspace note cleared" in ada.step()
+    ada.clear("cleared")
+    assert site.json("import", "traces") == []
+    assert list(traces(site)) == ["kept"]
+
+
+def test_a_plugin_that_had_no_scope_set_keeps_writing_to_the_session(site, patch):
+    patch.write_text("- id: stigmergy")
+    assert site.json("import", "dsh", patch)["field"] == {"scope": "session"}

@@ -10,7 +10,8 @@ from filelock import FileLock
 
 from antline.errors import StoreFailed
 from antline.field import mirror as module
-from antline.field.mirror import COMPACT_AFTER, Mirror, file_name
+from antline.field.folder import MirrorFolder, file_name
+from antline.field.mirror import COMPACT_AFTER, Mirror
 from antline.field.trace import Claim
 from tests.rigs.field import put_line, trace
 
@@ -24,7 +25,11 @@ def path(tmp_path):
 
 @pytest.fixture
 def mirror(path):
-    return Mirror("workspace", path)
+    return opened(path)
+
+
+def opened(path):
+    return Mirror("workspace", path, path.parents[1])
 
 
 def append(path, data):
@@ -39,7 +44,7 @@ def titles(mirror):
 
 
 def on_disk(path):
-    return titles(Mirror("workspace", path))
+    return titles(opened(path))
 
 
 async def leave(mirror, key, title="ours", **fields):
@@ -122,7 +127,7 @@ def test_an_edit_in_place_is_seen_even_if_the_file_ends_as_before_and_then_grows
 async def test_two_mirrors_and_an_outside_writer_always_agree(path, seed, monkeypatch):
     monkeypatch.setattr(module, "COMPACT_AFTER", 3)
     dice, expected = random.Random(seed), {}
-    mirrors = [Mirror("workspace", path), Mirror("workspace", path)]
+    mirrors = [opened(path), opened(path)]
     for number in range(150):
         key, title, mirror = dice.choice("abcde"), "x" * number, dice.choice(mirrors)
         expected[key] = title
@@ -211,6 +216,17 @@ async def test_a_file_past_the_limit_is_neither_read_nor_replaced(path, mirror, 
     assert sorted(titles(mirror)) == ["a", "busy"]  # A read that failed is tried again.
 
 
+async def test_a_file_that_is_nearly_full_of_dead_lines_makes_room(path, mirror, monkeypatch):
+    append(path, data := put_line("busy") * 20)
+    monkeypatch.setattr(module, "MAX_BYTES", len(data) + 10)
+    await leave(mirror, "a")
+    assert (list(on_disk(path)), mirror.problem) == (["busy", "a"], None)
+    await leave(mirror, "b", detail="x" * len(data))
+    assert (list(on_disk(path)), mirror.only_in_memory) == (["busy", "a"], True)
+    await clear(mirror, "b")
+    assert (mirror.only_in_memory, mirror.problem) == (False, None)
+
+
 async def test_waiting_for_the_lock_holds_up_nothing_else(path, mirror, monkeypatch):
     await leave(mirror, "a")
     with FileLock(path.with_name(".lock")):
@@ -224,12 +240,14 @@ async def test_waiting_for_the_lock_holds_up_nothing_else(path, mirror, monkeypa
     assert list(on_disk(path)) == ["a", "b"]
 
 
-async def test_an_absorbed_mirror_gives_its_newer_traces_but_takes_no_claim(path, mirror):
+async def test_a_mirror_that_is_taken_over_gives_its_newer_traces_but_takes_no_claim(tmp_path):
+    folder = MirrorFolder(tmp_path, ".dsh-stigmergy")
+    mirror = opened(path := folder.workspace_file())
     await leave(mirror, "older", updatedAt=1)
     await leave(mirror, "newer", updatedAt=9000)
     await leave(mirror, "claimed", updatedAt=1, claim=Claim("ada", "node"))
     other = path.with_name("w_other.jsonl")
     append(other, b"".join(put_line(k, title="theirs") for k in ("older", "newer", "claimed")))
-    mirror.absorb(other, NOW)
+    assert folder.take_over(other, NOW) is None
     assert on_disk(path) == {"older": "theirs", "newer": "ours", "claimed": "ours"}
     assert json.loads(other.with_suffix(".moved").read_bytes().splitlines()[0])["op"] == "put"

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from antline.errors import InvalidInput
-from antline.field.mirror import file_name
+from antline.field.folder import file_name
 from tests.rigs.field import BareHost, git, put_line, repository, traces
 from tests.rigs.nats import with_scope
 from tests.rigs.site import Site
@@ -149,16 +149,30 @@ def test_a_line_added_from_outside_is_in_the_next_step(site):
     assert "skipped 1 broken line" in ada.tool("read").text
 
 
-def test_what_dsh_stigmergy_left_in_a_subfolder_joins_the_workspace_once(site):
-    folder = repository(site.work) / "src"
-    old = folder / ".dsh-stigmergy" / file_name("workspace", str(folder))
-    old.parent.mkdir(parents=True)
-    old.write_bytes(put_line("kept") + put_line("cleared") + put_line("expired", expiresAt=1))
-    ada = BareHost(site.start()).session("ada", folder)
-    assert "workspace note cleared" in ada.step()
-    ada.clear("cleared")
-    site.stop()
-    assert [each["key"] for each in site.json("trace", "read", cwd=folder)] == ["kept"]
+def test_sessions_whose_ids_differ_only_outside_ascii_have_a_mirror_each(site):
+    host = BareHost(site.start())
+    host.session("任务一").leave("private")
+    assert read(host.session("任务二")) == []
+
+
+def test_a_mirror_that_two_such_sessions_shared_gives_each_its_own_traces(site):
+    old = site.work / ".dsh-stigmergy" / "s____.jsonl"
+    old.parent.mkdir()
+    writers = {"one": "任务一", "helped": "a-subagent", "two": "任务二"}
+    old.write_bytes(b"".join(put_line(key, **{"from": who}) for key, who in writers.items()))
+    host = BareHost(site.start())
+    found = [[each["key"] for each in read(host.session(name))] for name in ("任务一", "任务二")]
+    assert found == [["helped", "one"], ["two"]]
+    assert len(site.tool("stigmergy_read")["traces"]) == 3
+
+
+def test_a_worktree_that_was_removed_is_not_made_again(site, tmp_path):
+    git(repository(site.work), "worktree", "add", worktree := tmp_path / "task")
+    ada = BareHost(site.start()).session("ada", worktree)
+    ada.leave("before", scope="session")
+    git(site.work, "worktree", "remove", worktree)
+    assert "in memory only" in ada.leave("after", scope="session")
+    git(site.work, "worktree", "add", worktree)
 
 
 def test_a_project_that_is_renamed_keeps_its_field_and_what_is_then_cleared_stays_so(site):

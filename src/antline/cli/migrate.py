@@ -1,20 +1,26 @@
 """antline import"""
 
+import os
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 import msgspec
 
-from antline import configure
+from antline import configure, settings
 from antline.cli.agent import apply_settings
 from antline.cli.output import json_option, report
+from antline.errors import NotConfigured
+from antline.field.folder import MirrorFolder, file_name
+from antline.field.workspace import workspace_of
 from antline.home import Home
 from antline.hosts.dsh import plugins
 
 
 @click.group("import")
 def import_command() -> None:
-    """Take over another program's settings."""
+    """Take over another program's settings and traces."""
 
 
 @import_command.command()
@@ -43,8 +49,43 @@ def dsh(patch_file: Path, dry_run: bool, as_json: bool) -> None:
         f"Saved in {home.settings}. Now set `disabled: true` on the rows "
         f"{' and '.join(found.rows)}, run `antline connect dsh`, and restart DSH."
     )
+    if found.field:
+        next_steps += " Then run `antline import traces` in each project."
     lines.append("Nothing was changed." if dry_run else next_steps)
     report(msgspec.to_builtins(found), "\n".join(lines), as_json)
+
+
+@import_command.command()
+@click.argument("folder", default=".", type=click.Path(exists=True, file_okay=False))
+@json_option
+def traces(folder: str, as_json: bool) -> None:
+    """Move the workspace traces that dsh-stigmergy kept under FOLDER into antline's.
+
+    The plugin took each working directory for a workspace; antline takes the git repository.
+    Each file that was taken over is renamed to .moved.
+    """
+    directory = settings.load(Home().settings).field.directory
+    if not directory:
+        raise NotConfigured("field.directory is empty, so traces are not kept in files.")
+    problems = {
+        str(path): target.take_over(path, time.time())
+        for path, target in _plugin_mirrors(os.path.abspath(folder), directory)
+    }
+    lines = [problem or f"Took over {path}." for path, problem in problems.items()]
+    data = [{"file": path, "problem": problem} for path, problem in problems.items()]
+    report(data, "\n".join(lines) or "There is nothing to take over here.", as_json)
+    if any(problems.values()):
+        raise SystemExit(1)
+
+
+def _plugin_mirrors(top: str, directory: str) -> Iterator[tuple[Path, MirrorFolder]]:
+    """Each of the plugin's workspace mirrors that antline does not read, and where it belongs."""
+    for cwd, _, _ in os.walk(top):
+        path = MirrorFolder(Path(cwd), directory).path / file_name("workspace", cwd)
+        if os.path.exists(path):
+            target = MirrorFolder(workspace_of(Path(cwd)), directory)
+            if path != target.workspace_file():
+                yield path, target
 
 
 def _save(home: Home, found: plugins.Import) -> None:

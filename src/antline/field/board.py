@@ -27,7 +27,7 @@ class Board:
         self.cut_off = False  # The store is out of reach, so our claims may have been given away.
         self._changed: deque[str] = deque(maxlen=REMEMBERED_CHANGES)
         # By tier, then author, then key; the most recently written comes last at each level.
-        self._shelves: list[dict[str, dict[str, Trace]]] = [{}, {}, {}]
+        self._by_tier: list[dict[str, dict[str, Trace]]] = [{}, {}, {}]
         self._expiries: list[tuple[float, str]] = []
 
     @property
@@ -59,15 +59,15 @@ class Board:
         self._changed.append(key)
         if old:
             del self.traces[key]
-            authors = self._shelves[tier(old)]
+            authors = self._by_tier[tier(old)]
             del authors[old.author][key]
             if not authors[old.author]:
                 del authors[old.author]
         if trace:
             self.traces[key] = trace
-            authors = self._shelves[tier(trace)]
-            authors[trace.author] = shelf = authors.pop(trace.author, {})
-            shelf[key] = trace
+            authors = self._by_tier[tier(trace)]
+            authors[trace.author] = own = authors.pop(trace.author, {})
+            own[key] = trace
             if trace.expires_at is not None:
                 heapq.heappush(self._expiries, (trace.expires_at, key))
         if len(self._expiries) > 2 * len(self.traces) + 64:  # Rewrites leave dead entries.
@@ -87,10 +87,10 @@ class Board:
 
     def candidates(self, limit: int) -> Iterator[Trace]:
         """All that could be among the `limit` traces shown, however many the board holds."""
-        for authors in self._shelves:
+        for authors in self._by_tier:
             depth = max(1, limit - len(authors) + 1)  # Authors take turns.
-            for shelf in islice(reversed(authors.values()), limit):
-                yield from islice(reversed(shelf.values()), depth)
+            for own in islice(reversed(authors.values()), limit):
+                yield from islice(reversed(own.values()), depth)
 
     def claims(self) -> list[Trace]:
-        return [trace for shelf in self._shelves[0].values() for trace in shelf.values()]
+        return [trace for own in self._by_tier[0].values() for trace in own.values()]

@@ -1,12 +1,11 @@
 """A board whose store is a JSONL file in the project, which other programs may append to."""
 
 import asyncio
-import hashlib
 import os
-import re
 import stat
 import time
-from contextlib import ExitStack, suppress
+from collections.abc import AsyncIterator, Iterable
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from zlib import crc32
 
@@ -27,26 +26,18 @@ _UNREAD = (-1, -1, -1)  # The stamp of no file, so that reading is tried again.
 _NO_FOLLOW = getattr(os, "O_NOFOLLOW", 0)
 
 
-def file_name(scope: Scope, owner: str) -> str:
-    """`owner` is the root session's id or the workspace's path."""
-    spelled = f"{scope[0]}:{owner}"
-    stem = re.sub(r"[^A-Za-z0-9._-]", lambda c: "__" if c[0] > "\uffff" else "_", spelled)
-    if len(stem) > 249:  # With its suffix, no file system would take it.
-        stem = f"{stem[:200]}-{hashlib.sha256(os.fsencode(spelled)).hexdigest()[:16]}"
-    return f"{stem}.jsonl"
-
-
 class Mirror(Board):
-    def __init__(self, scope: Scope, path: Path) -> None:
+    def __init__(self, scope: Scope, path: Path, project: Path) -> None:
+        """`project` is the folder that the traces are about. It is never created."""
         super().__init__(scope)
         self.path = path
+        self._project = project
         self._stamp: Stamp = None
         self._offset = 0  # The end of the last complete line that we know,
         self._checksum = 0  # and of all before it, by which we know the file was only added to.
         self._lines = 0
         self._skipped: list[int] = []  # The numbers of the lines that are not records.
         self._unsaved: dict[str, Trace | None] = {}
-        self._absorbed: set[Stamp] = set()
 
     @property
     def only_in_memory(self) -> bool:
@@ -64,53 +55,37 @@ class Mirror(Board):
         self.refresh(now)
         if key not in self.traces and edit(None) is None:
             return None, None  # Nothing to write, so no folder is made.
+        async with self._locked():
+            before, after = await super().change(key, edit, now)
+            if after is not before:
+                self._unsaved[key] = after
+                self._save()
+        return before, after
+
+    def merge(self, traces: Iterable[Trace], now: float) -> bool:
+        """Add those that are newer than ours, except over a claim. True if they are on disk."""
+        self.refresh(now)
+        for trace in traces:
+            ours = self.traces.get(trace.key)
+            if not ours or (not ours.claim and ours.updated_at < trace.updated_at):
+                self.set(trace.key, trace)
+                self._unsaved[trace.key] = trace
+        return not self._unsaved or self._save()
+
+    def discard(self, keys: Iterable[str]) -> None:
+        """Clear traces that now live in another mirror."""
+        for key in keys:
+            self.set(key, None)
+            self._unsaved[key] = None
+        self._save()
+
+    @asynccontextmanager
+    async def _locked(self) -> AsyncIterator[None]:
         with ExitStack() as locked:
             with suppress(OSError):  # Saving will fail too, and say why.
                 self._make_folder()
                 locked.callback((await self._lock()).release)
-            before, after = await super().change(key, edit, now)
-            if after is not before:
-                self._unsaved[key] = after
-                if self._save():
-                    with suppress(OSError):  # The file only stays longer than it need be.
-                        self._compact()
-        return before, after
-
-    def absorb(self, path: Path, now: float) -> None:
-        """Take over another mirror's traces, once: it is renamed when they are safe here."""
-        if self._copy(path, now):
-            with suppress(OSError):
-                path.replace(path.with_suffix(".moved"))
-
-    def inherit(self, now: float) -> None:
-        """In a workspace that has moved, the file is still named for its old path.
-
-        That file stays, as a container may know this very folder by the other path.
-        """
-        if not stamp(self.path):
-            others = {path: stamp(path) for path in self.path.parent.glob("w_*.jsonl")}
-            if written := [(found[2], path) for path, found in others.items() if found]:
-                self._copy(max(written)[1], now)
-
-    def _copy(self, path: Path, now: float) -> bool:
-        """True if its traces are now on our disk."""
-        if path == self.path or not (found := stamp(path)) or found in self._absorbed:
-            return False
-        other = Mirror(self.scope, path)
-        other.refresh(now)
-        if other._stamp == _UNREAD:
-            self.problem = other.problem
-            return False
-        self.refresh(now)
-        self._absorbed.add(found)
-        for key, trace in other.traces.items():
-            ours = self.traces.get(key)
-            if trace.claim and trace.claim.while_live:  # Its session could never release the copy.
-                continue
-            if not ours or (not ours.claim and ours.updated_at < trace.updated_at):
-                self.set(key, trace)
-                self._unsaved[key] = trace
-        return self._save()
+            yield
 
     def _save(self) -> bool:
         try:
@@ -119,6 +94,9 @@ class Mirror(Board):
         except OSError as error:
             self.problem = f"{self.path} cannot be written: {error.strerror}."
             return False
+        if self._lines >= 2 * len(self.traces) + COMPACT_AFTER:
+            with suppress(OSError):  # The file only stays longer than it need be.
+                self._compact()
         self._report_skipped()
         return True
 
@@ -147,6 +125,8 @@ class Mirror(Board):
         self._refuse_links()
         ignore = self.path.with_name(".gitignore")
         if not os.path.lexists(ignore):
+            if self.path.is_relative_to(self._project):
+                self._project.stat()  # A worktree that was removed must stay so.
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError), ignore.open("x") as file:
                 file.write("*\n")
@@ -201,7 +181,8 @@ class Mirror(Board):
         self._catch_up()  # Raises if the file cannot be read, and so is not safe to add to.
         data = b"".join(records.encode(key, trace) for key, trace in self._unsaved.items())
         if self._offset + len(data) > MAX_BYTES:
-            raise OSError(0, f"it would be larger than {MAX_BYTES // 2**20} MiB")
+            self._compact()
+            return
         with open(self.path, "ab", opener=_opener) as file:
             # A torn last line must not swallow ours.
             file.write(b"\n" * (file.tell() != self._offset) + data)
@@ -212,16 +193,18 @@ class Mirror(Board):
             self._advance(data)
 
     def _compact(self) -> None:
-        if self._lines < 2 * len(self.traces) + COMPACT_AFTER:
-            return
+        """Replace the file by the live traces."""
         data = b"".join(records.encode(key, trace) for key, trace in self.traces.items())
+        if len(data) > MAX_BYTES:
+            raise OSError(0, f"it would be larger than {MAX_BYTES // 2**20} MiB")
         draft = self.path.with_name(".compacted")
         write_atomically(draft, data)
         written = stamp(draft)
         if stamp(self.path) != self._stamp:  # A program that takes no lock has added a line.
             draft.unlink()
-            return
+            raise OSError(0, "another program is writing to it")
         draft.replace(self.path)
+        self._unsaved.clear()
         self._stamp = written
         self._rewind()
         self._advance(data)

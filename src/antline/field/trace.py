@@ -109,7 +109,7 @@ def check_claim(current: Trace | None, writer: Claim) -> None:
         )
 
 
-def succeed(current: Trace | None, new: Trace, writer: Claim) -> Trace:
+def overwrite(current: Trace | None, new: Trace, writer: Claim) -> Trace:
     """`new` as it is stored over `current`. A holder's rewrite keeps its claim."""
     check_claim(current, writer)
     if not current:

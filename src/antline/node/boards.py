@@ -1,7 +1,5 @@
 """Which boards enclose a session or a command."""
 
-import hashlib
-import os
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -9,7 +7,8 @@ from pathlib import Path
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from antline.field.board import Board
-from antline.field.mirror import Mirror, file_name
+from antline.field.folder import MirrorFolder
+from antline.field.mirror import Mirror
 from antline.field.workspace import workspace_of
 from antline.node.changes import Changes
 from antline.node.claims import Claims
@@ -43,22 +42,23 @@ class Boards:
         """Narrowest first, and up to date."""
         if session not in self._of_session:
             self.claims.remind(session)
-            self._of_session[session] = [
-                self._board("session", session.cwd, file_name("session", session.root_id)),
-                self._workspace(session.workspace, session.cwd),
-            ]
+            folder = MirrorFolder(session.cwd, self.settings.directory)
+            own = self._board("session", folder, folder.session_file(session.root_id))
+            if isinstance(own, Mirror):
+                folder.split_off(own, session.root_id, time.time())
+            self._of_session[session] = [own, self._workspace(session.workspace)]
         return self._fresh(self._of_session[session])
 
     def of_folder(self, cwd: Path, *, with_sessions: bool) -> list[Board]:
         root = workspace_of(cwd)
         boards = []
-        for folder in dict.fromkeys([cwd.resolve(), root]) if with_sessions else ():
-            place = self._place(folder)
-            names = {path.name for path in self._open if path.parent == place}
+        for project in dict.fromkeys([cwd.resolve(), root]) if with_sessions else ():
+            folder = MirrorFolder(project, self.settings.directory)
+            paths = {path for path in self._open if path.parent == folder.path}
             if self.settings.directory:
-                names |= {path.name for path in place.glob("s_*.jsonl")}
-            boards += [self._board("session", folder, n) for n in sorted(names) if n[:2] == "s_"]
-        return self._fresh([*dict.fromkeys(boards), self._workspace(root, cwd)])
+                paths |= set(folder.path.glob("s_*.jsonl"))
+            boards += [self._board("session", folder, p) for p in sorted(paths) if p.match("s_*")]
+        return self._fresh([*dict.fromkeys(boards), self._workspace(root)])
 
     async def fleet_settled(self) -> None:
         await self._fleet.settled()
@@ -78,32 +78,18 @@ class Boards:
         self.claims.session_ended(session, {*self.of_session(session), *self._open.values()})
         self._unsaved = {board for board in self._fresh(self._unsaved) if board.only_in_memory}
 
-    def _workspace(self, root: Path, cwd: Path) -> Board:
-        board = self._board("workspace", root, file_name("workspace", self._owner(root)))
+    def _workspace(self, root: Path) -> Board:
+        folder = MirrorFolder(root, self.settings.directory)
+        board = self._board("workspace", folder, folder.workspace_file())
         if isinstance(board, Mirror):
-            if str(cwd) != self._owner(root):
-                # dsh-stigmergy took each working directory for a workspace of its own.
-                board.absorb(self._place(cwd) / file_name("workspace", str(cwd)), time.time())
-            directory = Path(os.path.expanduser(self.settings.directory))
-            if not directory.anchor and ".." not in directory.parts:  # It moves with the workspace.
-                board.inherit(time.time())
+            folder.follow_move(board, time.time())
             if board.only_in_memory:
                 self._unsaved.add(board)
         return board
 
-    def _owner(self, root: Path) -> str:
-        """A file's name drops much of a path, which matters when all workspaces share a folder."""
-        if self._place(root).is_relative_to(root) and ".." not in self._place(root).parts:
-            return str(root)
-        return f"{root}-{hashlib.sha256(os.fsencode(root)).hexdigest()[:8]}"
-
-    def _place(self, folder: Path) -> Path:
-        return folder.resolve() / os.path.expanduser(self.settings.directory)
-
-    def _board(self, scope: Scope, folder: Path, name: str) -> Board:
-        path = self._place(folder) / name
+    def _board(self, scope: Scope, folder: MirrorFolder, path: Path) -> Board:
         if (board := self._open.get(path)) is None:
-            board = Mirror(scope, path) if self.settings.directory else Board(scope)
+            board = folder.open(scope, path) if self.settings.directory else Board(scope)
             self._open[path] = board
             self._recent.append(board)
             self.claims.check(board)

@@ -51,7 +51,7 @@ class Traces:
         def edit(current: Trace | None) -> Trace:
             # Some hosts give every subagent's shell the root's id, so there they look alike.
             rules.check_claim(current, _NOBODY if caller.shell and call.claim else writer)
-            return rules.succeed(current, new, writer)
+            return rules.overwrite(current, new, writer)
 
         _, stored = await self._change(caller, board, key, edit)
         assert stored

@@ -120,6 +120,7 @@ def read(path: Path) -> Import:
         elif plugin == "mesh":
             _read_mesh(found, row_id, config, path.parent)
         else:
+            config = {"scope": "session"} | config  # The plugin's default, which is not ours.
             found.field |= _carry(found, row_id, config, FIELD_KEYS, FieldSettings, path.parent)
     if not found.rows:
         raise InvalidInput(f"{path} has no row of dsh-fleet-mesh or dsh-stigmergy.")
