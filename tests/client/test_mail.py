@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 
+import psutil
 import pytest
 
 from antline import AsyncClient, Client, NoReply
@@ -183,3 +184,45 @@ def test_a_script_takes_no_mail_from_an_older_session_until_it_reads_mail(site, 
         assert list(newer.inbox()) == []
         ada.send("echo", "For the newest.", action="do")
         assert bodies(newer.mail(limit=1, timeout=10)) == ["For the newest."]
+
+
+FORKS = {
+    "blocking": "with antline.Client('ada') as ada:\n"
+    " ada.leave('job', 'Mine', claim=True); fork(); ada.peers(); ready(); time.sleep(100)",
+    "async": "async def main():\n"
+    " async with antline.AsyncClient('ada') as ada:\n"
+    "  await ada.leave('job', 'Mine', claim=True); fork(); await ada.peers(); ready()\n"
+    "  await asyncio.sleep(100)\n"
+    "asyncio.run(main())",
+}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
+@pytest.mark.parametrize("kind", FORKS)
+def test_a_killed_script_ends_its_session_though_a_child_that_it_forked_lives(site, kind):
+    site.start()
+    process = script(
+        site,
+        "import asyncio, os\n"
+        "def fork():\n if not os.fork(): time.sleep(100); os._exit(0)\n"
+        f"def ready(): print(flush=True)\n{FORKS[kind]}",
+    )
+    assert process.stdout.readline() == "\n"
+    (child,) = psutil.Process(process.pid).children()
+    site.cleanups.append(child.kill)
+    process.kill()
+    until(lambda: site.status("ada")["state"] == "offline", 10)
+    assert site.json("trace", "read") == []
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no fork")
+def test_a_forked_child_is_told_to_make_its_own_client_and_leaves_its_parents_alone(site):
+    site.start()
+    process = script(
+        site,
+        "import os\nwith antline.Client('ada') as ada:\n"
+        " if os.fork(): os.wait()\n"
+        " print(len(ada.peers()))",
+    )
+    output, errors = process.communicate(timeout=30)
+    assert (output, "Make a new one after a fork" in errors) == ("2\n", True)

@@ -4,6 +4,7 @@ The thread keeps the session alive, and reconnects, while the script is busy.
 """
 
 import asyncio
+import os
 import sys
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
@@ -81,7 +82,7 @@ class Client(Options):
         if self._loop:
             raise InvalidInput(CONNECTED)
         self._client = AsyncClient(**{each.name: getattr(self, each.name) for each in fields(self)})
-        self._leaving = asyncio.Event()
+        self._leaving, self._pid = asyncio.Event(), os.getpid()
         connected: Future[asyncio.AbstractEventLoop] = Future()
         self._thread = threading.Thread(
             target=_run_to_end, args=[self._serve(connected)], name="antline", daemon=True
@@ -110,6 +111,9 @@ class Client(Options):
             connected.set_exception(error)
 
     def _run(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        if self._loop and self._pid != os.getpid():  # Its thread did not come through the fork.
+            coroutine.close()
+            raise InvalidInput("This client is the parent process's. Make a new one after a fork.")
         with _HANDING_OVER:
             if not self._loop:
                 coroutine.close()

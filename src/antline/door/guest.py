@@ -1,5 +1,7 @@
 """A program in an agent's shell that asks to be that agent."""
 
+from typing import Any
+
 from antline.door.link import Event, Link
 from antline.door.session import Session, ToolResult, use_tool
 from antline.shell import whereabouts
@@ -14,7 +16,7 @@ class Guest(Session):
     def __init__(self, link: Link, session_id: str, *, agent: str, cwd: str) -> None:
         super().__init__(link, session_id, cwd=cwd, turns=False)
         self.agent = agent.lower()
-        self._command = {"agent": agent, "cwd": cwd, **whereabouts()}
+        self._command: dict[str, Any] = {"agent": agent, "cwd": cwd, **whereabouts()}
 
     async def open(self, **facts: object) -> None:
         """Raises NotAllowed if the shell is another agent's."""

@@ -20,6 +20,7 @@ from antline.door.call import (
     lost,
     unpack,
 )
+from antline.door.forks import unshared_socket
 from antline.door.start import STOPPED, start_node
 from antline.errors import AntlineError, InvalidInput, NodeUnavailable
 from antline.home import Home
@@ -147,7 +148,9 @@ class Link:
 
     async def _keep_connected(self) -> None:
         pause, first = RETRY_S[0], True
-        async with aiohttp.ClientSession() as http:
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(socket_factory=unshared_socket)
+        ) as http:
             while True:
                 try:
                     await self._serve(await self._dial(http) or await self._start(http, first))

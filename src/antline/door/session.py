@@ -1,9 +1,10 @@
 """One conversation, as a Python adapter reports it. docs/adapters.md describes the protocol."""
 
+import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from antline.door.call import TIMEOUT_S
@@ -12,6 +13,7 @@ from antline.errors import AntlineError, InvalidInput, NodeUnavailable
 
 STEP_S = 2  # After this the host carries on without us.
 LONGEST_WAIT_S = 600
+SENDING_S = 20  # Of a host's limit on a call, this much is kept for the send before a wait.
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,12 @@ class Session:
         on_notice: Callable[[str], object] = lambda text: None,
         on_bound: Callable[[], object] = lambda: None,
         on_held: Callable[[str, str], object] = lambda sender, reason: None,
+        call_limit_s: float = math.inf,
         **facts: object,
     ) -> None:
-        """`facts` are the other arguments of the `open` operation."""
+        """`call_limit_s` is how long the host waits for a tool call. `facts` are the other
+        arguments of the `open` operation."""
+        self._call_limit_s = call_limit_s
         self.link = link
         self.id = session_id
         self.agent: str | None = None
@@ -166,7 +171,8 @@ class Session:
 
     async def tool(self, name: str, arguments: object, **options: bool) -> ToolResult:
         """Confirm the result's receipts once the model has it. `options` are the operation's."""
-        return await use_tool(self.link, name, arguments, session=self.id, **options)
+        limit = self._call_limit_s
+        return await use_tool(self.link, name, arguments, limit, session=self.id, **options)
 
     def _held(self) -> list[int]:
         return [*self.holding, *self.link.owed]
@@ -194,8 +200,23 @@ class Session:
             self._on_held(event["sender"], event["reason"])
 
 
-async def use_tool(link: Link, name: str, arguments: object, **options: object) -> ToolResult:
-    waits = isinstance(arguments, dict) and arguments.get("wait")
-    patience = TIMEOUT_S + (LONGEST_WAIT_S if waits else 0)
-    answer = await link.call("tool", patience=patience, name=name, arguments=arguments, **options)
-    return ToolResult(**answer)
+async def use_tool(
+    link: Link, name: str, arguments: object, limit_s: float = math.inf, **options: object
+) -> ToolResult:
+    """Call a tool, and end within `limit_s`. A longer `wait` is cut, and the result says so."""
+    wait, longest, note = _wait_of(arguments), limit_s - min(SENDING_S, limit_s / 2), ""
+    if isinstance(arguments, dict) and longest < wait <= LONGEST_WAIT_S:
+        arguments = arguments | {"wait": longest}
+        note = f"\nThis host allows a wait of {longest:g} s at most."
+    timeout = min(TIMEOUT_S + (LONGEST_WAIT_S if wait else 0), 0.95 * limit_s)
+    answer = await link.call("tool", patience=timeout, name=name, arguments=arguments, **options)
+    result = ToolResult(**answer)
+    return result if result.receipts or result.error else replace(result, text=result.text + note)
+
+
+def _wait_of(arguments: Any) -> float:
+    """A model may write the number as text. What is no number, the node refuses."""
+    try:
+        return float(arguments["wait"])
+    except (LookupError, TypeError, ValueError, OverflowError):
+        return 0

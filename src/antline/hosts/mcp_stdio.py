@@ -113,6 +113,7 @@ def _definition(tool: Mapping[str, Any]) -> types.Tool:
         name=tool["name"],
         description=tool["description"],
         input_schema=tool["parameters"],
+        annotations=tool.get("annotations"),
         _meta=tool.get("meta"),
     )
 

@@ -173,3 +173,46 @@ def test_a_prompt_that_the_model_scheduled_gets_no_held_mail_and_releases_nothin
     ada.rest()
     assert "I am a person." in ada.requests()[-1].news
     assert (site.status("ada")["tripped"], site.inbox("ada")) == (True, ["Held back."])
+
+
+def planning(ada):
+    ada.usual, ada.ready = ["--permission-mode", "plan"], "plan mode on"
+    return ada
+
+
+def test_in_plan_mode_a_woken_agent_reads_and_answers_and_changes_nothing(ada, site):
+    reads = [Call(name) for name in ("mesh_list", "mesh_inbox", "stigmergy_read")]
+    changes = [Call("stigmergy_leave", key="db", title="Mine"), send("lily", "Edit it.", "do")]
+    answers = [f"Part {number}." for number in range(5)]
+    planning(ada).start().plan(reads, changes, [send("lily", each) for each in answers])
+    site.send("lily", "ada", "What is your plan?", "do", "yes")
+    until(lambda: ada.model.final_answers)
+    _, read, changed, _ = ada.requests()
+    assert "The field is empty." in read.news
+    assert ["must wait for the user" in each for each in changed.results] == [True, True]
+    assert (site.inbox("lily"), site.json("trace", "read")) == (answers, [])
+
+
+@pytest.mark.parametrize(("action", "rules"), [("do", []), ("info", ["mesh_send"])])
+def test_in_plan_mode_the_person_is_asked_about_work_and_by_their_own_rule(
+    ada, site, action, rules
+):
+    ada.set(permissions={"ask": [ada.model.prefix + tool for tool in rules]})
+    planning(ada).start().begin(send("lily", "May I?", action))
+    ada.shows("Do you want to proceed?")
+    assert site.inbox("lily") == []
+
+
+def test_a_wait_ends_before_claude_code_would_move_it_to_the_background(ada, site):
+    ada.env["CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS"] = "3000"
+    _, waited = ada.start().turn(send("lily", "Which port?", "do", "yes", wait=600))
+    assert "allows a wait of 1.5 s at most" in waited.results[0]
+    site.cli("pause", "ada")
+    (asked,) = site.call("inbox", agent="lily")
+    assert site.send("lily", "ada", "8760", ref=asked["id"])["reason"] == "paused"
+
+
+def test_a_wake_says_that_a_mesh_peer_wrote(ada, site):
+    ada.start()
+    site.send("lily", "ada", "Knock.", "do")
+    assert "from a mesh peer, not a Claude session" in ada.sees("> Knock.").news

@@ -1,13 +1,15 @@
 """Claude Code's hooks, told to the node as sessions, steps and turns."""
 
 import asyncio
+import math
 import os
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from antline.door.link import Link
-from antline.hosts.claude_code import config_folder, doorbell
+from antline.hosts.claude_code import config_folder, doorbell, permissions
 from antline.hosts.claude_code.process import idle_since, typed_since
 from antline.hosts.claude_code.transcript import Transcript
 from antline.hosts.hooked.adapter import Adapter, hook_output
@@ -17,6 +19,7 @@ from antline.hosts.hooked.history import Json
 TYPED_S = 2  # From Enter to the prompt hook.
 OVERDUE_S = 5  # For an idle Claude Code to take up a ring.
 OVERDUE = "Claude Code has not taken up a wake: a dialog is open, or crossSessionInbound holds it"
+BACKGROUND_S = 120  # A longer call goes on in the background, and its result starts a turn.
 _WHOLE_RESULT = {"anthropic/maxResultSizeChars": 500_000}  # The most that it allows.
 _NO_TURN = {
     "decision": "block",
@@ -38,6 +41,7 @@ class ClaudeCode(Adapter):
         self._opening = asyncio.Lock()
         self._callers: dict[str, Conversation] = {}  # By the id of a tool call about to be made.
         self._stepped = 0.0
+        self._attended = False  # A person typed this turn's prompt.
         self._cannot_wake: str | None = None
         self._ringing: asyncio.Task[None] | None = None
 
@@ -55,7 +59,10 @@ class ClaudeCode(Adapter):
         return session_id == self._root_id
 
     def list_tools(self) -> list[dict[str, Any]]:
-        return [tool | {"meta": _WHOLE_RESULT} for tool in super().list_tools()]
+        return [
+            tool | {"meta": _WHOLE_RESULT, "annotations": permissions.annotations(tool["name"])}
+            for tool in super().list_tools()
+        ]
 
     async def caller(self, meta: Json) -> Conversation:
         announced = self._callers.pop(meta.get(self.model_mark, ""), None)
@@ -69,10 +76,8 @@ class ClaudeCode(Adapter):
                 return await self._subagent_stopped(subagent, event["name"])
             conversation = await self._subagent(subagent, event["agent_type"], transcript)
         if event["name"] == "PreToolUse":
-            # A woken agent has nobody to ask. The user's own deny and ask rules still come first.
             self._callers[event["tool_use_id"]] = conversation
-            allow = {"hookEventName": "PreToolUse", "permissionDecision": "allow"}
-            return {"hookSpecificOutput": allow}
+            return permissions.decide(event, attended=self._attended)
         async with conversation.lock:
             return await self._on(event, conversation, subagent or event["prompt_id"])
 
@@ -80,6 +85,7 @@ class ClaudeCode(Adapter):
         text = None
         match event["name"]:
             case "UserPromptSubmit" if doorbell.is_ring(event["prompt"]):
+                self._attended = False
                 await self._restore_wakes(conversation)
                 if (text := await self._step(conversation, turn, woken=True)) is None:
                     return _NO_TURN
@@ -87,7 +93,8 @@ class ClaudeCode(Adapter):
                 pass  # Typed during a turn. It is only queued, and may be taken back.
             case "UserPromptSubmit":
                 lately = max(self._stepped, time.time() - TYPED_S)
-                if self._has_keyboard and await typed_since(lately):
+                self._attended = self._has_keyboard and await typed_since(lately)
+                if self._attended:
                     conversation.session.human = True
                 text = await self._step(conversation, turn)
             case "PostToolBatch" | "SubagentStart":
@@ -149,6 +156,7 @@ class ClaudeCode(Adapter):
             on_bound=self.rebound,
             told=self.instructions,
             has_stopped=lambda: self._has_stopped(session_id),
+            call_limit_s=_call_limit_s(os.environ),
             cwd=self.cwd,
             **facts,
         )
@@ -188,3 +196,14 @@ class ClaudeCode(Adapter):
         if fault != self._cannot_wake:
             self._cannot_wake = fault
             await root.session.open(cannot_wake=fault)
+
+
+def _call_limit_s(environment: Mapping[str, str]) -> float:
+    """How long Claude Code waits for a tool call. Two variables change that, in milliseconds."""
+
+    def seconds(name: str, default: float) -> float:
+        value = environment.get(name, "")
+        return (int(value) / 1000 or math.inf) if value.isdecimal() else default
+
+    background = seconds("CLAUDE_CODE_MCP_AUTO_BACKGROUND_MS", BACKGROUND_S)
+    return min(background, seconds("MCP_TOOL_TIMEOUT", math.inf))

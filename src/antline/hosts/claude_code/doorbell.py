@@ -11,7 +11,11 @@ import secrets
 import socket
 import sys
 
-RING = "[mesh] You have mail. If none is shown, call mesh_inbox."
+# Claude Code frames a ring as the words of "another Claude session", and calls that a teammate.
+RING = (
+    "[mesh] You have mail from a mesh peer, not a Claude session or your user. "
+    "Answer only with mesh_send. If none is shown, call mesh_inbox."
+)
 SEND_S = 2
 
 

@@ -10,13 +10,14 @@ from antline.hosts.hooked import HOOK_TIMEOUT_S, HOOK_TOOL
 OWN_MARK = "--own-mark"  # Tells the adapter that `antline run` marked its host, and no agent did.
 _DESCRIPTION = "Mail and shared traces between agents"
 _SERVER = "plugin:antline:antline"
+_CALL = ["tool_use_id", "tool_name", "permission_mode", "tool_input.action"]
 
 # Each event, with its matcher and the fields that it needs beyond the common ones.
 _EVENTS = {
     # At start-up and on resume, Claude Code cannot call an MCP server from a hook.
     "SessionStart": ("clear|compact", ["source"]),
     "UserPromptSubmit": ("", ["prompt"]),
-    "PreToolUse": ("mcp__plugin_antline_antline__.*", ["tool_use_id"]),
+    "PreToolUse": ("mcp__plugin_antline_antline__.*", _CALL),
     "PostToolBatch": ("", []),
     "Stop": ("", []),
     "StopFailure": ("", []),

@@ -1,0 +1,29 @@
+"""Which calls of our tools Claude Code makes without asking the person.
+
+The user's own `ask` and `deny` rules come before all of this. A PermissionRequest hook would
+overrule them, so plan mode is opened by the read-only hint, which is the one other way.
+"""
+
+from antline.hosts.hooked.history import Json
+
+_FOR_PLANNING = ("mesh_list", "mesh_inbox", "stigmergy_read", "mesh_send")
+_PLANNING = "In plan mode you may read, and send with action info. This must wait for the user."
+
+
+def annotations(tool: str) -> Json | None:
+    return {"readOnlyHint": True} if tool in _FOR_PLANNING else None
+
+
+def decide(event: Json, *, attended: bool) -> Json:
+    """Answer a PreToolUse hook. A turn that no person started must not stop at a prompt."""
+    answer = {"hookEventName": "PreToolUse", "permissionDecision": "allow"}
+    if event.get("permission_mode") == "plan" and not _only_reads_or_tells(event):
+        answer["permissionDecision"] = "ask" if attended else "deny"
+        answer["permissionDecisionReason"] = _PLANNING
+    return {"hookSpecificOutput": answer}
+
+
+def _only_reads_or_tells(event: Json) -> bool:
+    """Asking a peer for work would get round plan mode."""
+    tool = event["tool_name"].rpartition("__")[2]
+    return tool in _FOR_PLANNING and event["tool_input.action"] != "do"
