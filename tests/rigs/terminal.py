@@ -1,5 +1,6 @@
 """A host's real terminal UI under tmux, with a scripted model, started as users start it."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -12,7 +13,7 @@ import psutil
 
 from antline.demo.model import Call, Refusal, Request, ScriptedModel
 from antline.door.start import COMMAND
-from tests.rigs.install import PROGRAMS
+from tests.rigs.install import PROGRAMS, TOOLS
 from tests.rigs.script import Gate, Plans
 from tests.rigs.site import has_ended
 from tests.rigs.waiting import missing, program, until
@@ -61,8 +62,9 @@ class TerminalRig:
 
     def __init__(self, site, agent=None, *, arguments=(), env=None, cwd=None):
         self.program = PROGRAMS / self.name
-        if not self.program.exists():
-            missing(self.name)
+        for needed in (self.program, TOOLS / "node"):
+            if not needed.exists():
+                missing(needed.name)
         self.site, self.agent, self.arguments = site, agent, list(arguments)
         self.cwd = cwd or site.work
         self.folder = site.folder / f"{self.name}-{uuid.uuid4().hex[:6]}"
@@ -71,7 +73,8 @@ class TerminalRig:
         self.model = self.Model(self.plans).__enter__()
         self.sockets = Path(tempfile.mkdtemp())  # A socket's path must be short.
         temporary = dict.fromkeys(("TMPDIR", "XDG_RUNTIME_DIR"), str(self.sockets))
-        self.env = site.env | temporary | {"LANG": "C.UTF-8"} | self.configure() | (env or {})
+        usual = {"LANG": "C.UTF-8", "PATH": f"{TOOLS}{os.pathsep}{site.env['PATH']}"}
+        self.env = site.env | temporary | usual | self.configure() | (env or {})
         self.process = None
         self._started = set()
         site.cleanups += [self.tidy, self.model.__exit__, self.kill]

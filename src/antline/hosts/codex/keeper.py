@@ -1,7 +1,7 @@
-"""keeper.py FOLDER COMMAND...: run a server until standard input closes, then remove the folder.
+"""keeper.py PARENT FOLDER COMMAND...: run a server while PARENT lives, then remove the folder.
 
-The terminal holds the other end of that pipe, so the server ends with it, even after `kill -9`.
-It is run as a script, to stay small.
+The parent becomes the terminal, so the server ends with that, even after `kill -9`. We watch its
+process id, as a pipe would not survive Codex's npm launcher. This runs as a script, to stay small.
 """
 
 import os
@@ -14,13 +14,15 @@ import time
 from contextlib import suppress
 
 GRACE_S = 2  # Asked to stop, the server would first finish its turns, with nobody watching.
+WATCH_S = 0.25
 
 
-def keep(folder: str, *command: str) -> None:
+def keep(parent: str, folder: str, *command: str) -> None:
     server = subprocess.Popen(command, stdin=subprocess.DEVNULL, start_new_session=True)
 
     def end_with_the_terminal() -> None:
-        os.read(0, 1)
+        while os.getppid() == int(parent):
+            time.sleep(WATCH_S)
         with suppress(ProcessLookupError):
             server.terminate()
             time.sleep(GRACE_S)

@@ -135,18 +135,17 @@ def _flags(layer: Json) -> list[str]:
 
 def _start_server(argv: list[str], socket: str, environment: dict[str, str]) -> None:
     """Return once it listens. It ends when this process does, or the terminal that replaces it."""
-    watched, held = os.pipe()
     keeper = [sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py"))]
+    keeper += [str(os.getpid()), os.path.dirname(socket)]
     with tempfile.TemporaryFile() as complaints:
         server = subprocess.Popen(
-            [*keeper, os.path.dirname(socket), *argv, "--listen", f"unix://{socket}"],
+            [*keeper, *argv, "--listen", f"unix://{socket}"],
             env=environment,
-            stdin=watched,
+            stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=complaints,
             start_new_session=True,
         )
-        os.set_inheritable(held, True)
         deadline = time.monotonic() + START_S
         while not os.path.exists(socket):
             if server.poll() is not None or time.monotonic() > deadline:
