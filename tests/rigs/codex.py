@@ -6,6 +6,7 @@ import uuid
 import tomlkit
 
 from antline.demo.model import Call
+from antline.demo.strict import check_responses
 from tests.rigs.terminal import MAIN, SUBAGENT, TerminalModel, TerminalRequest, TerminalRig
 
 
@@ -13,11 +14,13 @@ class CodexModel(TerminalModel):
     """Speaks OpenAI's Responses protocol. Scripts get each request in the shape they know."""
 
     prefix = "mcp__antline."
+    check = staticmethod(check_responses)
 
     def respond(self, request):
         about = json.loads(request.body["client_metadata"]["x-codex-turn-metadata"])
         session = MAIN if about["thread_id"] == about["session_id"] else SUBAGENT
-        listed = request.body.get("tools", ())
+        listings = [request.body, *request.body["input"]]  # Built-in models have them in an item.
+        listed = [tool for each in listings for tool in each.get("tools", ())]
         body = request.body | {
             "messages": [_message(item) for item in request.body["input"]],
             "tools": [t for each in listed for t in each.get("tools", [each]) if "name" in t],
@@ -35,7 +38,7 @@ class CodexModel(TerminalModel):
 
 
 def _message(item):
-    if item["type"] == "function_call_output":
+    if item["type"] in ("function_call_output", "custom_tool_call_output"):
         return {"role": "user", "content": [{"type": "tool_result", "content": item["output"]}]}
     return {"role": item.get("role", "assistant"), "content": item.get("content", [])}
 
@@ -44,6 +47,9 @@ def _item(part):
     if isinstance(part, str):
         content = [{"type": "output_text", "text": part}]
         return {"type": "message", "role": "assistant", "content": content}
+    if part.name == "exec":
+        call = {"call_id": uuid.uuid4().hex, "name": "exec", "input": part.arguments["script"]}
+        return {"type": "custom_tool_call", **call}
     namespace, _, name = part.name.rpartition(".")
     call = {"call_id": uuid.uuid4().hex, "name": name, "arguments": json.dumps(part.arguments)}
     return {"type": "function_call", "namespace": namespace or None, **call}
@@ -54,6 +60,7 @@ class CodexRig(TerminalRig):
     usual = ()
     Model = CodexModel
     ready = "scripted default"
+    model_setting = (("model", "scripted"),)  # One that Codex does not know.
     resume = ("resume", "--last")
     one_shot = ("exec", "--skip-git-repo-check")
     unconfined = ("--sandbox", "danger-full-access")
@@ -62,7 +69,7 @@ class CodexRig(TerminalRig):
     def configure(self):
         provider = {"name": "scripted", "base_url": f"{self.model.url}/v1", "env_key": "DUMMY_KEY"}
         config = {
-            "model": "scripted",
+            **dict(self.model_setting),
             "model_provider": "scripted",
             "check_for_update_on_startup": False,
             "disable_paste_burst": True,
@@ -78,6 +85,13 @@ class CodexRig(TerminalRig):
         (daemon / "settings.json").write_text('{"updater": {"autoUpdateEnabled": false}}')
         return {"CODEX_HOME": str(self.folder), "DUMMY_KEY": "dummy"}
 
+    def use_provider_openai(self):
+        """Codex's built-in provider, pointed at the scripted model."""
+        config = tomlkit.parse(self.settings.read_text()).unwrap()
+        config |= {"model_provider": "openai", "openai_base_url": f"{self.model.url}/v1"}
+        self.settings.write_text(tomlkit.dumps(config))
+        (self.folder / "auth.json").write_text('{"OPENAI_API_KEY": "dummy"}')
+
     @staticmethod
     def shell(command):
         return Call("exec_command", cmd=command, login=False, yield_time_ms=30_000)
@@ -89,3 +103,19 @@ class CodexRig(TerminalRig):
     def compact(self):
         self.enter("/compact")
         self.shows("Context compacted")
+
+
+class DefaultModelRig(CodexRig):
+    """With the model that Codex picks itself, which calls most tools from scripts."""
+
+    ready = "GPT-"
+    model_setting = ()
+
+    @staticmethod
+    def shell(command):
+        arguments = json.dumps(CodexRig.shell(command).arguments)
+        return Call("exec", script=f"text(await tools.exec_command({arguments}))")
+
+    @staticmethod
+    def delegate(task):
+        return Call("collaboration.spawn_agent", task_name="help", message=task, fork_turns="none")

@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
+from antline.demo.strict import Malformed, check_messages
+
 Json = dict[str, Any]
 
 
@@ -70,11 +72,18 @@ Script = Callable[[Request], Answer]
 
 
 class ScriptedModel:
-    """Each request is answered in a thread of its own, so a script may block."""
+    """Each request is answered in a thread of its own, so a script may block.
+
+    It refuses what a strict provider would. A host may hide that, so leaving the `with` block
+    then raises Malformed.
+    """
+
+    check = staticmethod(check_messages)
 
     def __init__(self, script: Script = lambda request: "Done.") -> None:
         self.script = script
         self.requests: list[Request] = []
+        self.malformed: list[Malformed] = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), lambda *args: _Handler(self, *args))
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
@@ -85,6 +94,8 @@ class ScriptedModel:
     def __exit__(self, *_: object) -> None:
         self._server.shutdown()
         self._server.server_close()
+        if self.malformed:
+            raise self.malformed[0]
 
     def respond(self, request: Request) -> Iterator[Json]:
         """The server-sent events that answer a request."""
@@ -119,16 +130,23 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):  # A host that is killed hangs up.
             super().__init__(*args)
 
+    def do_GET(self) -> None:
+        self.send_error(426)  # Codex first asks for a WebSocket, and this has it go on without.
+
     def do_POST(self) -> None:
         raw = self.rfile.read(length := int(self.headers["Content-Length"]))
         if len(raw) < length:
             raise ConnectionError
         headers = {name.lower(): value for name, value in self.headers.items()}
-        events = self.model.respond(Request(headers, json.loads(raw), len(raw), self.path))
+        request = Request(headers, json.loads(raw), len(raw), self.path)
         try:
+            self.model.check(request.body)
+            events = self.model.respond(request)
             status, kind = 200, "text/event-stream"
             text = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
-        except Refusal as refusal:
+        except (Refusal, Malformed) as refusal:
+            if isinstance(refusal, Malformed):
+                self.model.malformed.append(refusal)
             status, kind = 400, "application/json"
             text = json.dumps({"error": {"type": "invalid_request_error", "message": str(refusal)}})
         body = text.encode()

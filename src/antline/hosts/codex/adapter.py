@@ -2,8 +2,10 @@
 
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from antline.door.link import Link
 from antline.errors import InvalidInput, ServiceUnavailable
@@ -14,6 +16,10 @@ from antline.hosts.hooked import HOOK_TOOL
 from antline.hosts.hooked.adapter import Adapter, hook_output
 from antline.hosts.hooked.conversation import Conversation
 from antline.hosts.hooked.history import Json
+from antline.hosts.mcp_stdio import Reply
+
+# A wake's prompt. It passes for the user's words, so the mail is added by the hook that follows.
+RING = "[mesh] You have mail."
 
 
 class Codex(Adapter):
@@ -27,6 +33,8 @@ class Codex(Adapter):
         super().__init__(link, agent, cwd)
         self._server = None if isinstance(route, str) else route
         self._cannot_wake = route if isinstance(route, str) else None
+        # What this turn's steps have given, and Codex has yet to take.
+        self._unsent: WeakKeyDictionary[Conversation, str] = WeakKeyDictionary()
 
     async def attend(self) -> None:
         if not (server := self._server):
@@ -62,19 +70,58 @@ class Codex(Adapter):
         text, turn = None, event.get("turn_id", "")
         async with conversation.lock:
             match event["name"]:
-                case "UserPromptSubmit" if conversation.running and turn == conversation.turn:
-                    pass  # Typed during a turn, whose next step we see anyway.
-                case "UserPromptSubmit" | "PostToolUse":
-                    text = await conversation.step(turn)
+                case "UserPromptSubmit":
+                    # In a running turn it is our ring, or was typed and the next step follows.
+                    if not (conversation.running and turn == conversation.turn):
+                        await self._step(conversation, turn)
+                    text = self._unsent.pop(conversation, None)
+                case "PostToolUse":
+                    await self._step(conversation, turn)
+                    text = await self._add_after_results(conversation)
                 case "PostCompact":
                     conversation.forget()
-                case "Stop" | "SubagentStop":
+                case "Stop" | "SubagentStop" if conversation not in self._unsent:
                     conversation.answered()
         if event["name"] == "SubagentStop":
             await self.close(conversation.session.id)
         elif event["name"] in ("Stop", "Interrupt") and not self._server:
             conversation.end_turn()
         return {} if event["name"] == "Interrupt" else hook_output(event, conversation, text)
+
+    async def _call(self, name: str, arguments: Json, meta: Json) -> Reply:
+        """Where no item can be injected, the results of our own tools carry a step's text."""
+        reply = await super()._call(name, arguments, meta)
+        if name == HOOK_TOOL or (self._server and meta["threadId"] == meta["sessionId"]):
+            return reply
+        conversation = await self.caller(meta)
+        async with conversation.lock:
+            await self._step(conversation, meta["x-codex-turn-metadata"]["turn_id"])
+            text = self._unsent.pop(conversation, None)
+        return replace(reply, text=f"{reply.text}\n\n{text}") if text else reply
+
+    async def _step(self, conversation: Conversation, turn: str) -> None:
+        if not (conversation.running and turn == conversation.turn):
+            self._unsent.pop(conversation, None)  # The node offers that again.
+        if conversation not in self._unsent and (text := await conversation.step(turn)):
+            self._unsent[conversation] = text
+
+    async def _add_after_results(self, conversation: Conversation) -> str | None:
+        """Have Codex add the unsent text after this step's results, or return it for the hook.
+
+        A hook's text lands between a call and its result. OpenAI takes that, but other providers
+        refuse every later request of the thread.
+        """
+        if self._server and (text := self._unsent.get(conversation)):
+            content = [{"type": "input_text", "text": text}]
+            items = [{"type": "message", "role": "developer", "content": content}]
+            with suppress(ServiceUnavailable):  # Codex refuses it for most subagents.
+                thread_id = conversation.session.id
+                await self._server.call("thread/inject_items", threadId=thread_id, items=items)
+                del self._unsent[conversation]
+        history = conversation.history
+        if isinstance(history, Rollout) and history.provider == "openai":
+            return self._unsent.pop(conversation, None)
+        return None
 
     async def _thread(self, thread_id: str, root_id: str, *, saved: bool = True) -> Conversation:
         if thread_id not in self.conversations:
@@ -121,17 +168,15 @@ class Codex(Adapter):
                 return None
             if not (text := await conversation.step("waking", woken=True)):
                 return conversation.end_turn()
-            # As a tool's result, the mail does not pass for the user's words.
-            mail = {"name": "mesh_inbox", "namespace": f"mcp__{SERVER}", "output": text}
             try:
                 started = await server.call(
                     "turn/start",
                     threadId=conversation.session.id,
-                    input=[],
-                    toolOutput=mail,
+                    input=[{"type": "text", "text": RING}],
                     turnTrigger="antline",
                 )
                 conversation.turn = started["turn"]["id"]
+                self._unsent[conversation] = text
             except ServiceUnavailable as error:
                 conversation.notices.append(f"A wake failed: {error}.")
                 conversation.end_turn()  # The node counts that as a failed wake.

@@ -16,14 +16,14 @@ from antline.errors import InvalidInput
 from antline.home import Home
 from antline.hosts.hooked import HOOK_TIMEOUT_S, HOOK_TOOL, require_mcp
 from antline.shell import MARK
+from antline.tools import MAX_WAIT_S, TOOLS
 
 Json = dict[str, Any]
 
 SERVER = "antline"
 EVENTS = ("UserPromptSubmit", "PostToolUse", "PostCompact", "Stop", "SubagentStop", "Interrupt")
-TOOL_TIMEOUT_S = 660  # mesh_send may wait for ten minutes.
+TOOL_TIMEOUT_S = MAX_WAIT_S + 60  # We end the longest wait before Codex would.
 WHOLE_RESULT_TOKENS = 125_000  # Codex counts four bytes as one, and cuts the middle of the rest.
-_LONG_RESULTS = ("mesh_inbox", "mesh_send", "stigmergy_read")
 
 
 class _Edited(msgspec.Struct):
@@ -104,8 +104,10 @@ def _server(home: Home, socket: str | None) -> Json:
         "env_vars": ["ANTLINE_AGENT", MARK, "CODEX_HOME"],
         "required": True,  # Or it starts at the first prompt, which may then go without the tools.
         "default_tools_approval_mode": "approve",  # A woken agent has nobody to ask.
+        # Built-in models would get no schemas, and call from scripts that may drop the mail.
+        "omit_tools_from": ["deferred", "code_mode"],
         "tool_timeout_sec": TOOL_TIMEOUT_S,
-        "tools": {name: {"output_token_limit": WHOLE_RESULT_TOKENS} for name in _LONG_RESULTS},
+        "tools": {name: {"output_token_limit": WHOLE_RESULT_TOKENS} for name in TOOLS},
     }
 
 
