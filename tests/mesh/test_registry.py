@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -13,9 +12,7 @@ from tests.rigs.dsh import DshRig
 from tests.rigs.mock_peer import STALL, MockPeer
 from tests.rigs.registry import RegistryServer
 from tests.rigs.site import Outsider
-from tests.rigs.waiting import missing, until
-
-OLD_SERVER = Path(__file__).parents[2] / ".hosts" / "registry-0.1.8" / "bin"
+from tests.rigs.waiting import until
 
 
 @pytest.fixture
@@ -42,12 +39,10 @@ def test_two_nodes_that_know_only_the_registry_exchange_mail(site, new_site, reg
     assert registry.row("lily") is None
 
 
-def test_a_server_that_checks_the_older_canonical_form_takes_our_row(site):
-    program = shutil.which("mesh-peer-registry", path=OLD_SERVER) or missing("the 0.1.8 registry")
-    registry = RegistryServer(site, program=program)
-    site.set("mesh", registry_url=registry.url).agent("ada", description="代碼審查 🐉")
-    site.cli("register", "ada")
-    assert registry.row("ada")["description"] == "代碼審查 🐉"
+def test_a_refused_signature_says_which_registries_do_that(site):
+    refusal = MockPeer(site, (401, {"error": "invalid signature"}))
+    site.set("mesh", registry_url=refusal.origin).agent("ada", description="代碼審查")
+    assert "older than 0.1.9" in site.cli("register", "ada", check=False).stderr
 
 
 def test_a_pinned_key_holds_until_a_person_trusts_the_new_one(site, registry):

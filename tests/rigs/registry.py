@@ -18,14 +18,15 @@ from tests.rigs.waiting import free_port, is_listening, until
 
 
 class RegistryServer:
-    def __init__(self, site, *, insecure=True, program="mesh-peer-registry", options=()):
+    def __init__(self, site, *, insecure=True, options=()):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.store = site.folder / f"registry-{self.port}.sqlite"
         env = scrubbed_environment(site.folder / "registry")
         env |= {"MESH_REGISTRY_ALLOW_INSECURE": str(int(insecure))}
         options = ["--reaper-interval", "0.1", *options]
-        command = [find_program(program), "--port", str(self.port), "--store", self.store, *options]
+        program = find_program("mesh-peer-registry")
+        command = [program, "--port", str(self.port), "--store", self.store, *options]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self.process = subprocess.Popen(command, env=env, **quiet)
         site.cleanups.append(self.kill)

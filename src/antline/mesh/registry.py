@@ -116,12 +116,8 @@ class Registry:
     async def _signed(
         self, method: str, path: str, key: SigningKey, payload: Mapping[str, object]
     ) -> Response:
-        # The server checks raw UTF-8 from 0.1.9 on, and \u escapes before that.
-        for form in dict.fromkeys([canonical(payload), canonical(payload, escaped=True)]):
-            response = await self._request(method, path, form, sign(key, form))
-            if response.status != 401:
-                break
-        return response
+        form = canonical(payload)
+        return await self._request(method, path, form, sign(key, form))
 
     async def _request(
         self, method: str, path: str, body: bytes | None = None, signature: str = ""
@@ -149,11 +145,13 @@ class Registry:
                 "The registry requires https. Use an https:// mesh.registry_url, "
                 "or start the registry with MESH_REGISTRY_ALLOW_INSECURE=1."
             )
+        if response.status == 401:
+            error += ". A registry older than 0.1.9 refuses text that is not ASCII"
         raise ServiceUnavailable(f"The registry at {self.url} answered {response.status}: {error}.")
 
 
-def canonical(payload: Mapping[str, object], *, escaped: bool = False) -> bytes:
-    return json.dumps(payload, sort_keys=True, separators=(",", ":"), ensure_ascii=escaped).encode()
+def canonical(payload: Mapping[str, object]) -> bytes:
+    return json.dumps(payload, sort_keys=True, separators=(",", ":"), ensure_ascii=False).encode()
 
 
 def _only_here(host: str) -> bool:
