@@ -3,10 +3,9 @@
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
-import tomlkit
 from filelock import FileLock
 
 from antline import settings
@@ -14,9 +13,7 @@ from antline.errors import InvalidInput, NotFound
 from antline.home import Home, write_atomically
 from antline.mesh.keys import agent_key
 from antline.shell import require_person
-
-# Comments, with the blank lines around them, and the table header that they stand above.
-_HEADING = re.compile(r"((?:^[ \t]*(?:#.*)?\r?\n)+)(^[ \t]*\[.*)?", re.MULTILINE)
+from antline.toml_text import rewrite
 
 
 @contextmanager
@@ -27,9 +24,9 @@ def editing(home: Home) -> Iterator[dict[str, Any]]:
     with FileLock(home.path / "settings.lock", mode=0o600):
         before = settings.read_text(home.settings)
         settings.parse(before, home.settings)
-        document = tomlkit.parse(before)
+        document = tomllib.loads(before)
         yield document
-        after = _with_headings(before, tomlkit.dumps(document))
+        after = rewrite(before, document)
         if re.search("[\ud800-\udfff]", after):
             raise InvalidInput("An argument is not valid UTF-8 text.")
         for name, agent in settings.parse(after, home.settings).agents.items():
@@ -40,7 +37,7 @@ def editing(home: Home) -> Iterator[dict[str, Any]]:
 
 def agent_table(document: dict[str, Any], name: str) -> dict[str, Any]:
     """The agent's table, made if there is none."""
-    agents = document.setdefault("agents", tomlkit.table(is_super_table=True))
+    agents = document.setdefault("agents", {})
     name = _spelling(agents, name) or settings.portable_name(name)
     table: dict[str, Any] = agents.setdefault(name, {"wake": []})
     return table
@@ -63,19 +60,3 @@ def remove_agent(home: Home, name: str) -> None:
 
 def _spelling(agents: Mapping[str, object], name: str) -> str | None:
     return next((key for key in agents if key.lower() == name.lower()), None)
-
-
-def _with_headings(before: str, edited: str) -> str:
-    """tomlkit counts a table's heading to the table above, and moves or deletes it with that."""
-    text = edited
-    for comments, header in _HEADING.findall(before):
-        found = header and "#" in comments and re.search(f"(?m)^{re.escape(header)}", text)
-        if found and not (above := text[: found.start()]).endswith(comments):
-            if text.count(comments) == before.count(comments):  # Moved, not deleted.
-                start, _, end = above.rpartition(comments)
-                above = start + end
-            text = above + comments + text[found.start() :]
-    with suppress(tomllib.TOMLDecodeError):  # What looks like a heading may be in a string.
-        if tomllib.loads(text) == tomllib.loads(edited):
-            return text
-    return edited

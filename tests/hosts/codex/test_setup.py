@@ -18,6 +18,7 @@ TABLES = [
     '[[hooks.Stop]]\n[[hooks.Stop.hooks]]\ntype = "command"\ncommand = "say done"',
     '# Trusted.\n[projects."/a b"]\ntrust_level = "trusted"',
     '[hooks.state."x:stop:0:0"]\ntrusted_hash = "sha256:0"\n\n',
+    '[[hooks.Stop]]\n# Two.\nhooks = [{type = "command", command = "date"}]\n# End.',
     '[shell_environment_policy]\ninherit = "core"',
     '[shell_environment_policy.set]\nEDITOR = "ed"\n',
 ]
@@ -81,6 +82,16 @@ def test_inline_and_dotted_tables_keep_their_settings(path, text):
     assert connected["shell_environment_policy"]["set"]["ANTLINE_INSIDE"] == "-"
     assert connected["hooks"]["Stop"][-1]["hooks"][0]["server"] == "antline"
     assert apply(codex.disconnect) == tomllib.loads(text)
+
+
+def test_comments_in_and_around_our_tables_outlive_them(path):
+    apply(codex.connect)
+    path.write_text(
+        path.read_text().replace("[mcp_servers.antline]", "# A.\n[mcp_servers.antline]")
+    )
+    path.write_text(path.read_text().replace("\nargs =", "\n# B.\nenabled = false\nargs ="))
+    apply(codex.disconnect)
+    assert path.read_text().split("#")[1:] == [" A.\n", " B.\n"]
 
 
 def test_disconnect_keeps_what_was_added_since(path):
