@@ -1,0 +1,107 @@
+// One conversation, as a JavaScript adapter reports it: the twin of session.py.
+
+import { briefly, ignore } from './link.mjs'
+
+const TOOL_MS = 30_000
+const WAIT_MS = 630_000 // The longest wait for a reply, and the send before it.
+const RECEIPTS_KEPT = 500
+
+/** Remembers what the node must be told again after a gap. Only `tool` throws if it is down. */
+export class Session {
+  prompts = { mesh: '', field: '' }
+  human = false // Set it when a person speaks; the next step or idle reports it.
+  fresh = false // Set it after a compaction.
+  #facts = {}
+  #cursor
+  #busy = false
+  #droppedWake = false // The node may have counted a turn that the host did not start.
+  #lent = [] // Receipts for mail on its way into the conversation, until the next step or idle.
+  #unsaved = [] // Receipts for mail that is in the conversation, but not yet on disk.
+  #saving
+
+  /** `history` has each `{receipts, cursor}` that the conversation holds, oldest first. */
+  constructor(link, id, { onWake, onNotice = link.onWarning, history = [] }) {
+    Object.assign(this, { link, id, onWake, onNotice })
+    link.sessions.set(id, this)
+    this.#cursor = history.findLast(({ cursor }) => cursor)?.cursor
+    // The host may have died between saving mail and confirming it.
+    link.confirm(history.flatMap(({ receipts }) => receipts ?? []).slice(-RECEIPTS_KEPT))
+  }
+
+  /** Reports the session, and sets `prompts`. Call it again to change a fact. */
+  open(facts) {
+    const state = { busy: this.#busy, holding: [...this.#lent, ...this.#unsaved] }
+    const opened = this.#call('open', { ...Object.assign(this.#facts, facts), ...state }).then(
+      ({ prompts }) => (this.prompts = prompts),
+      ({ code, message }) => code && this.link.onWarning(`The node refused a session. ${message}`),
+    )
+    // A person spoke while the node was down, and a tripped breaker starts no turn that would say so.
+    if (this.human && !this.#busy) this.idle()
+    return briefly(opened)
+  }
+
+  /** The `mail` and `field` for the model's next request. Undefined if the node is down or slow, or if
+   * there is nothing to wake for after all: then a woken host starts no turn, and calls `idle`. */
+  async step({ newTurn = false, woken = false, field = true } = {}) {
+    const report = { new_turn: newTurn, woken, field, fresh: this.fresh, cursor: this.#cursor }
+    this.fresh &&= !field
+    this.#busy = true
+    const context = await this.#report('step', report)
+    this.#lent.push(...(context?.mail?.receipts ?? []))
+    this.#droppedWake = woken && !context?.mail
+    return this.#droppedWake ? undefined : context
+  }
+
+  /** Takes note of text that has entered the conversation. Mail is confirmed once `save` has put it on disk. */
+  shown({ receipts = [], cursor }, save = ignore) {
+    this.#cursor = cursor ?? this.#cursor
+    if (!receipts.length) return
+    const due = (this.#unsaved = [...this.#unsaved, ...receipts])
+    const confirm = () => {
+      this.#unsaved = this.#unsaved.filter((receipt) => !due.includes(receipt))
+      this.link.confirm(due)
+    }
+    const warn = ({ message }) => this.link.onWarning(`Mail stays unconfirmed, as it could not be saved. ${message}`)
+    this.#saving = Promise.resolve().then(save).then(confirm, warn)
+  }
+
+  /** Reports that a turn has ended, or that a wake came to nothing. */
+  idle() {
+    const report = { no_turn: this.#droppedWake }
+    this.#busy = this.#droppedWake = false
+    return this.#report('idle', report)
+  }
+
+  /** Calls a tool for the model. Pass the result to `shown` once the model has it. */
+  async tool(name, args, signal) {
+    const signals = [signal, AbortSignal.timeout(args?.wait ? WAIT_MS : TOOL_MS)].filter(Boolean)
+    const result = await this.#call('tool', { name, arguments: args, data: false }, AbortSignal.any(signals))
+    this.#lent.push(...result.receipts)
+    return result
+  }
+
+  async close() {
+    this.link.sessions.delete(this.id)
+    await this.#saving
+    if (!this.link.sessions.has(this.id)) await briefly(this.#call('close')) // Unless it was resumed.
+  }
+
+  /** Takes one of the node's events from the link. */
+  receive({ event, text, prompts }) {
+    if (event === 'bound') this.prompts = prompts
+    if (event === 'notice') return this.onNotice(text)
+    if (event === 'wake' && !this.#busy) return this.onWake()
+  }
+
+  #report(op, args) {
+    const { human } = this
+    this.human = false
+    this.#lent = []
+    const told = this.#call(op, { ...args, human, holding: this.#unsaved })
+    return briefly(told.catch(() => void (this.human ||= human)))
+  }
+
+  #call(op, args, signal) {
+    return this.link.call(op, { session: this.id, ...args }, signal)
+  }
+}
