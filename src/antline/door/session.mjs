@@ -9,8 +9,8 @@ const RECEIPTS_KEPT = 500
 /** Remembers what the node must be told again after a gap. Only `tool` throws if it is down. */
 export class Session {
   prompts = { mesh: '', field: '' }
-  human = false // Set it when a person speaks; the next step or idle reports it.
-  fresh = false // Set it after a compaction.
+  fresh = false // The next step sends the whole field. Set it after a compaction.
+  #personSpoke = false // And the node has yet to hear of it.
   #facts = {}
   #cursor
   #busy = false
@@ -36,8 +36,13 @@ export class Session {
       ({ code, message }) => code && this.link.onWarning(`The node refused a session. ${message}`),
     )
     // A person spoke while the node was down, and a tripped breaker starts no turn that would say so.
-    if (this.human && !this.#busy) this.idle()
+    if (this.#personSpoke && !this.#busy) this.idle()
     return briefly(opened)
+  }
+
+  /** Releases the breaker with the next `step` or `idle`. Call it only on positive evidence. */
+  personSpoke() {
+    this.#personSpoke = true
   }
 
   /** The `mail` and `field` for the model's next request. Undefined if the node is down or slow, or if
@@ -94,11 +99,11 @@ export class Session {
   }
 
   #report(op, args) {
-    const { human } = this
-    this.human = false
+    const human = this.#personSpoke
+    this.#personSpoke = false
     this.#lent = []
     const told = this.#call(op, { ...args, human, holding: this.#unsaved })
-    return briefly(told.catch(() => void (this.human ||= human)))
+    return briefly(told.catch(() => void (this.#personSpoke ||= human)))
   }
 
   #call(op, args, signal) {
