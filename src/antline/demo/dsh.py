@@ -7,6 +7,7 @@ same JSON-RPC itself.
 import itertools
 import json
 import os
+import re
 import subprocess
 import threading
 from collections.abc import Mapping, Sequence
@@ -18,8 +19,13 @@ from typing import Any
 from antline.errors import AntlineError
 
 PATIENCE_S = 60
-# What a process needs to start, on any platform.
-_KEPT = ("PATH", "SYSTEMROOT", "COMSPEC", "PATHEXT", "LANG")
+# What describes the machine, and so is needed by programs on it. None of it holds a secret.
+_MACHINE = re.compile(
+    r"PATH|LANG|LC_\w+|TZ|(DY)?LD_LIBRARY_PATH"
+    # Windows sets these for every process.
+    r"|PATHEXT|COMSPEC|OS|WINDIR|SYSTEM(ROOT|DRIVE)|PROCESSOR_\w+|NUMBER_OF_PROCESSORS"
+    r"|PROGRAMDATA|(COMMON)?PROGRAM(FILES|FILES\(X86\)|W6432)"
+)
 # Rows that would report to, or ask of, anything but the model.
 _OFFLINE_ROWS = (
     "session-log-deepseek",
@@ -35,9 +41,10 @@ _OFFLINE_ROWS = (
 
 
 def scrubbed_environment(home: Path) -> dict[str, str]:
+    """An environment with this machine's facts, and with `home` for all the user's folders."""
     (home / "tmp").mkdir(parents=True, exist_ok=True)
-    kept = {name: os.environ[name] for name in _KEPT if name in os.environ}
-    homes = dict.fromkeys(("HOME", "USERPROFILE"), str(home))
+    kept = {name: value for name, value in os.environ.items() if _MACHINE.fullmatch(name)}
+    homes = dict.fromkeys(("HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"), str(home))
     return kept | homes | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(home / "tmp"))
 
 
