@@ -98,6 +98,7 @@ def test_the_browser_is_started_with_no_secret_in_its_arguments(office, page):
     arguments, program = office.folder / "arguments", office.folder / "browser"
     program.write_text(f'#!/bin/sh\necho "$@" > "{arguments}"\n')
     program.chmod(0o700)
+    arguments.touch()
     office.cli("dashboard", env={"BROWSER": str(program)})
     file = office.home.path / "dashboard.html"
     assert until(arguments.read_text).strip() == file.as_uri()

@@ -53,8 +53,11 @@ def test_the_page_shows_the_demo_as_it_happens_without_a_reload(site, page):
     )
     expect(page.locator(".line title", has_text="lily → ada")).to_have_count(1)
 
-    button(page, "Pause ada").click()
-    expect(page.locator("#answers")).to_contain_text("1 message from lily: the recipient is paused")
+    # The breaker may trip first, and then takes the place of ada's own button.
+    button(page, "Pause all").click()
+    expect(page.locator("#answers")).to_contain_text(
+        re.compile("1 message from lily: .*(paused|breaker)")
+    )
     assert len(loads) == 1
     demo.send_signal(signal.SIGINT)
     assert "Everything is stopped and removed." in demo.communicate()[0]
@@ -80,13 +83,13 @@ def test_the_pause_button_stops_a_running_ping_pong_and_resume_starts_it_again(s
         return all(a["state"] == "idle" for a in agents) and any(a["waiting"] for a in agents)
 
     until(at_rest)
-    spent, mail = sum(len(rig.requests()) for rig in rigs), site.log()
+    spent, sent = sum(len(rig.requests()) for rig in rigs), len(site.log())
     page.reload()  # Time enough for many more turns, had they gone on.
     expect(page.locator(".verdict").last).to_have_text("pendinginjectThe recipient is paused.")
-    assert (sum(len(rig.requests()) for rig in rigs), site.log()) == (spent, mail)
+    assert (sum(len(rig.requests()) for rig in rigs), len(site.log())) == (spent, sent)
 
     button(page, "Resume all").click()
-    until(lambda: len(site.log()) > len(mail) + 2)
+    until(lambda: len(site.log()) > sent + 2)
 
 
 def test_a_tripped_breaker_and_its_cost_are_named_and_resume_releases_it(site, visit):
@@ -116,9 +119,10 @@ def test_after_a_restart_the_page_says_how_to_reopen_it_and_that_works(office, v
 
 def test_the_page_recovers_by_itself_from_a_lost_request(office, visit):
     page = visit(office)
-    page.route("**/api/overview", lambda route: route.abort(), times=1)
+    page.route("**/api/overview", lambda route: route.abort())
     office.send("lily", "ada", "meanwhile")
     expect(page.locator("#node")).to_contain_text("not live")
+    page.unroute("**/api/overview")
     expect(page.locator(".body")).to_have_text("meanwhile")
     expect(page.locator("#connection")).to_be_empty()
 

@@ -1,6 +1,7 @@
 """A real Chromium that talks to nothing but the pages it is sent to."""
 
 from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 
 from playwright.sync_api import expect, sync_playwright
 
@@ -23,8 +24,9 @@ expect.set_options(timeout=30_000)
 @contextmanager
 def chromium(home):
     """Playwright keeps an event loop in this thread, so no async test can run meanwhile."""
-    with sync_playwright() as playwright:
-        options = {"args": QUIET, "env": scrubbed_environment(home)}
+    # Chromium puts a socket in TMPDIR, and a test's own folder can be too long a path for that.
+    with TemporaryDirectory(ignore_cleanup_errors=True) as short, sync_playwright() as playwright:
+        options = {"args": QUIET, "env": scrubbed_environment(home) | {"TMPDIR": short}}
         yield playwright.chromium.launch(executable_path=program("chromium"), **options)
 
 

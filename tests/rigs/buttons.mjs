@@ -8,7 +8,7 @@ export function apply(ctx, { port }) {
   const web = () => ctx.get('sessionController')
   const never = new AbortController().signal
   const buttons = {
-    ready: () => Boolean(web()),
+    connected: () => Boolean(ctx.get('tools').get('stigmergy_read')),
     create: (request) => web().create(request),
     prompt: ({ sessionId, text }) =>
       web().prompt({ sessionId, requestId: randomUUID(), mode: 'queue', content: [{ type: 'text', text }] }, never),

@@ -3,18 +3,44 @@
 import http.client
 import json
 import subprocess
+import tempfile
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from antline.demo.dsh import Dsh, offline_dsh
 from antline.demo.model import ScriptedModel
 from antline.door.start import COMMAND
+from antline.errors import AntlineError
 from antline.hosts.launch import find_program
 from tests.rigs.script import Plans
 from tests.rigs.waiting import free_port, is_listening, until
 
 BUTTONS = Path(__file__).with_name("buttons.mjs")
+
+
+class WebHost:
+    """A `dsh web` that has finished starting, which it shows by printing its page's address."""
+
+    def __init__(self, site, command, env):
+        command = [*command, "--no-open", "--port", "0"]
+        self._stderr = Path(tempfile.mkdtemp(dir=site.folder), "stderr")
+        with self._stderr.open("wb") as stderr:
+            self.process = subprocess.Popen(
+                command, env=env, cwd=site.work, stdout=subprocess.PIPE, stderr=stderr, text=True
+            )
+        site.cleanups.append(lambda: (self.process.kill(), self.process.wait()))
+        announced = self.process.stdout.readline()
+        assert announced.startswith("dsh web: http"), self.complaints
+        self.url = announced.split()[-1]
+
+    @property
+    def complaints(self):
+        return self._stderr.read_text(encoding="utf-8")
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
 
 
 class DshRig:
@@ -28,10 +54,11 @@ class DshRig:
         self.folder = site.folder / f"dsh-{uuid.uuid4().hex[:6]}"
         self.buttons = free_port()
         buttons = {"id": "buttons", "name": BUTTONS.as_uri(), "config": {"port": self.buttons}}
-        patch, offline = offline_dsh(self.folder, self.model.url, [*rows, {"insert": [buttons]}])
+        rows = [*rows, {"insert": [buttons]}]
+        self.patch, offline = offline_dsh(self.folder, self.model.url, rows)
         unconfined = {"DSH_PERMISSION_MODE": "danger-full-access"}
         self.env = site.env | offline | unconfined | (env or {})
-        self.argv = [find_program("dsh"), "--profile", profile, "--patch", str(patch)]
+        self.argv = [find_program("dsh"), "--profile", profile, "--patch", str(self.patch)]
         if agent:
             self.argv = [*COMMAND, "run", agent, "--", *self.argv]
         else:
@@ -41,14 +68,17 @@ class DshRig:
 
     def start(self):
         self.host = Dsh(self.argv, self.cwd, self.env)
+        self._wait_for_node()
         return self
 
     def start_web(self):
-        command = [*self.argv, "--no-open", "--port", "0"]
-        web = subprocess.Popen(command, env=self.env, cwd=self.cwd, stdout=subprocess.DEVNULL)
-        self.site.cleanups.append(lambda: (web.kill(), web.wait()))
-        until(lambda: is_listening(self.buttons) and self.press("ready"))
+        web = WebHost(self.site, self.argv, self.env)
+        self._wait_for_node()
         return web
+
+    def _wait_for_node(self):
+        """DSH starts without a node that is slow to come up, as one is on a busy machine."""
+        until(lambda: is_listening(self.buttons) and self.press("connected"))
 
     def press(self, button, **arguments):
         with closing(http.client.HTTPConnection("127.0.0.1", self.buttons)) as connection:
@@ -82,14 +112,25 @@ class DshRig:
         return self.requests(session)[before:]
 
     def turns(self, session):
+        # The node may hear of a turn's end before we do. Any answer comes after DSH's word of it.
+        with suppress(AntlineError):
+            self.host.call("no-such-method")
         return self.host.turns_ended.get(session, 0)
 
     def wait_for_turns(self, session, number):
-        until(lambda: self.turns(session) >= number and session not in self.host.running)
+        ended, running = self.host.turns_ended, self.host.running
+        self.wait(lambda: ended.get(session, 0) >= number and session not in running)
+
+    def wait(self, condition):
+        """Like `until`, but the time allowed starts anew with each request to the model."""
+        while not (value := condition()):
+            asked = len(self.model.requests)
+            until(lambda asked=asked: condition() or len(self.model.requests) > asked)
+        return value
 
     def requests(self, session=None):
         return [each for each in self.model.requests if session in (None, each.session)]
 
     def sees(self, text, session=None):
         """Wait for the request in which the model is first told `text`."""
-        return until(lambda: next((r for r in self.requests(session) if text in r.news), None))
+        return self.wait(lambda: next((r for r in self.requests(session) if text in r.news), None))

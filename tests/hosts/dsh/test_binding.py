@@ -56,6 +56,19 @@ def test_the_web_profile_binds_by_preset_and_follows_a_switch(site):
     assert site.status("ada")["turns"] == 0
 
 
+def test_an_empty_session_that_the_page_opens_takes_no_mail_from_a_conversation(site):
+    host = DshRig(site.agent("ada", wake=["lily"]).agent("lily"), "ada", profile="web")
+    host.start_web()
+    for session in ("first", "second"):
+        host.press("create", sessionId=session, cwd=str(site.work))
+    for session in ("first", "second"):
+        host.press("prompt", sessionId=session, text=f"Hello, {session}.")
+        host.sees(f"Hello, {session}.")
+        site.settled("ada")
+        site.send("lily", "ada", f"After {session}.", "do")
+        assert host.sees(f"> After {session}.").session == session
+
+
 @pytest.fixture
 def remembered(site):
     """A web host that has ended, and whose session "pinned" holds a conversation."""
@@ -65,8 +78,7 @@ def remembered(site):
     host.press("prompt", sessionId="pinned", text="Remember the milk.")
     host.sees("Remember the milk.")
     until(lambda: not site.call("status")["other_sessions"][0]["busy"])
-    web.terminate()
-    web.wait()
+    web.stop()
     return host
 
 

@@ -22,6 +22,7 @@ def ring(site, names, **settings):
     rig = DshRig(site).start()
     for name in names:
         rig.turn(name)
+        site.settled(name)
     return rig
 
 
@@ -52,10 +53,10 @@ def test_agents_that_keep_waking_each_other_stop_at_the_limit(site, names, actio
 
     rig.plans.default = pass_it_on
     rig.begin("ada", send("bob", "your turn", action, reply))
-    name = until(lambda: held(site))
+    name = rig.wait(lambda: held(site))
     assert site.status(name)["wakes"] == 4
     assert all(site.status(each)["wakes"] <= 4 for each in names)
-    assert any(f"antline resume {name}" in line for line in rig.host.complaints)
+    until(lambda: any(f"antline resume {name}" in line for line in rig.host.complaints))
     assert not any("antline resume" in json.dumps(each.body) for each in rig.requests())
 
 
@@ -70,7 +71,7 @@ def test_agents_that_trade_waits_inside_one_turn_stop_too(site):
 
     rig.plans.default = answer_and_wait
     rig.begin("ada", send("bob", "and you?", "do", "yes", wait=2))
-    until(lambda: held(site), timeout=90)
+    rig.wait(lambda: held(site))
     assert rig.sees("Did not wait. This turn has fetched mail 3 times")
     # Three turns at most each, with one message to start, three steered and three fetched.
     assert len(site.log()) <= 2 * 3 * 7

@@ -1,10 +1,15 @@
 """`antline connect dsh` edits a file that is the user's."""
 
+import json
 import subprocess
+from pathlib import Path
 
 import pytest
 
+import antline
+from antline.door.start import COMMAND
 from antline.hosts.launch import find_program
+from tests.rigs.dsh import DshRig
 
 ROW = "- id: tool-web  # mine\n  disabled: !!js process.platform === 'win32'\n"
 FILES = {
@@ -58,3 +63,17 @@ def test_run_gives_dsh_a_home_if_the_user_has_set_none(site):
     dumped = site.cli("run", "ada", "--", find_program("dsh"), "sdk", "--dump-config", env=env)
     assert "adapter.mjs" in dumped.stdout
     assert (site.folder / "user" / ".dsh" / "profiles").is_dir()
+
+
+def test_the_row_that_version_0_1_wrote_still_works_and_is_removed(site):
+    host = DshRig(site.agent("ada"), env={"ANTLINE_AGENT": "ada"})
+    adapter = Path(antline.__file__).parent / "hosts" / "dsh" / "adapter.mjs"
+    config = {"home": str(site.home.path), "command": COMMAND}
+    row = json.dumps({"id": "antline", "name": adapter.as_uri(), "config": config})
+    patch = Path(host.env["DSH_HOME"], "cordis.patch.yml")
+    begin = "# antline: begin (`antline disconnect dsh` removes this)"
+    patch.write_text(f"{begin}\n- insert: [{row}]\n# antline: end")
+    del host.env["ANTLINE_HOME"]
+    assert "You are ada" in host.start().turn("desk")[0].system
+    site.cli("disconnect", "dsh", env=host.env)
+    assert not patch.exists()

@@ -16,6 +16,7 @@ def pair(new_site):
     there.knows(here.peer("lily"))
     lily, ada = DshRig(here, "lily").start(), DshRig(there, "ada").start()
     ada.turn("desk")
+    there.settled("ada")
     ada.plans.default = answering("It is 42.")
     return lily, ada
 

@@ -73,14 +73,16 @@ def test_a_question_to_a_busy_session_gets_its_own_turn_afterwards(site, ada):
 
 def test_a_second_note_wakes_only_when_the_budget_is_up(site, ada):
     site.agent("ada", wake_budget_s=3600)
+    first_sent = time.perf_counter()
     assert verdict(site.send("lily", "ada", "first note")) == ("followup", "idle")
     ada.wait_for_turns("desk", 2)
+    site.settled("ada")
     late = site.send("lily", "ada", "second note")
     assert verdict(late) == ("followup", "wake-budget")
     assert "not woken" in late["detail"]
     assert site.log()[-1]["state"] == "pending"
     site.agent("ada", wake_budget_s=2)
-    assert ada.sees("> second note").at - ada.sees("> first note").at > 1
+    assert ada.sees("> second note").at >= first_sent + 2
     assert site.status("ada")["wakes"] == 2
 
 
@@ -132,7 +134,7 @@ def test_a_lead_gets_every_report_of_three_workers_without_a_persons_help(site):
 
     lead.start().plans.default = delegate
     lead.begin("desk", [send(name, "first task", "do", "yes") for name in workers])
-    until(lambda: lead.requests() and lead.requests()[-1].history.count("report from") == 15)
+    lead.wait(lambda: lead.requests() and lead.requests()[-1].history.count("report from") == 15)
     assert not site.status("lead")["tripped"]
 
 

@@ -44,7 +44,7 @@ def test_one_failed_start_does_not_keep_the_node_down(site, ada):
     site.kill()
     until(lambda: any("could not start" in line for line in ada.host.complaints))
     site.home.settings.write_text(settings)
-    until(lambda: is_running(site.home) and site.status("ada")["sessions"], timeout=20)
+    until(lambda: is_running(site.home) and site.status("ada")["sessions"])
 
 
 @pytest.mark.parametrize("ending", ["kill", "clean exit"])

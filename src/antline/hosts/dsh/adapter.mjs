@@ -6,6 +6,7 @@
 import { randomUUID } from 'node:crypto'
 import { Link, ignore, launch } from '../../door/link.mjs'
 import { Session } from '../../door/session.mjs'
+import { repairPage, showOnPage } from './page.mjs'
 
 export const name = 'antline'
 export const inject = ['tools', 'agents', 'sessions', 'systemPrompt']
@@ -13,8 +14,8 @@ export const inject = ['tools', 'agents', 'sessions', 'systemPrompt']
 const warn = (text) => process.stderr.write(`antline: ${text}\n`)
 
 // DSH cannot resume a session in which a message lacks its id or role.
-const message = (text, source) => ({
-  id: randomUUID(),
+const message = (text, source, id = randomUUID()) => ({
+  id,
   role: 'user',
   content: [{ type: 'text', text }],
   source: { kind: 'antline', ...source },
@@ -81,7 +82,13 @@ export async function apply(ctx, config) {
     agent.inbox.nextTurn.filter(isWake).forEach(({ id }) => agent.inbox.remove(id)) // From before a crash.
     // A running agent reports its next step or the end of its turn, and is reviewed then.
     const onWake = () => agent.status === 'idle' && agent.followup(message('[mesh] Mail is waiting.', { wake: true }))
-    const session = new Session(link, agent.id, { onWake, history: events.map(marks) })
+    function onNotice(text) {
+      warn(text)
+      if (ctx.get('sessionController')) return showOnPage(agent, text)
+    }
+    const session = new Session(link, agent.id, { onWake, onNotice, history: events.map(marks) })
+    // The page opens an empty session by itself. Until it is used, it ranks as the oldest for mail.
+    const unused = ctx.get('sessionController') && !events.some(({ type }) => type === 'turn/start')
     const opening = session.open({
       root,
       cwd,
@@ -89,10 +96,10 @@ export async function apply(ctx, config) {
       preset: presetOf(agent),
       label: member?.name ?? events.findLast(({ type }) => type === 'subagent/descriptor')?.data.label,
       role: member?.role,
-      created: header.createdAt / 1000,
+      created: unused ? 1 : header.createdAt / 1000,
       cannot_wake: ctx.get('headlessStartup') && 'headless DSH exits after its one task',
     })
-    states.set(agent.id, { agent, session, root, cwd, opening })
+    states.set(agent.id, { agent, session, root, cwd, opening, unused })
   }
 
   const presetOf = (agent) => ctx.get('agentPresets')?.composedPreset(agent.ctx)
@@ -109,6 +116,10 @@ export async function apply(ctx, config) {
     const state = states.get(log.id)
     if (!state) return
     state.session.shown(marks(event), () => ctx.sessions.flush(log))
+    if (event.type === 'turn/start' && state.unused) {
+      state.unused = false
+      state.session.open({ created: log.header.createdAt / 1000 })
+    }
     if (event.type === 'compaction/summary') state.session.fresh = true
     if (event.type === 'agent-preset/selected') state.opening = state.session.open({ preset: presetOf(state.agent) })
   })
@@ -139,26 +150,27 @@ export async function apply(ctx, config) {
     const early = step > 1 && !claimed.length && report(false)
     const decision = await next()
     if (decision.kind !== 'enter') return decision
-    const woken = claimed.some(isWake)
+    const wake = claimed.find(isWake)
     const messages = decision.messages.filter((each) => !isWake(each))
     // DSH would end the turn here. Whatever we added would cost a model call.
-    if (!woken && !messages.length && (step === 1 || claimed.length)) return decision
+    if (!wake && !messages.length && (step === 1 || claimed.length)) return decision
 
     // A parent's first prompt to its subagent has this kind too.
-    session.human ||= state.root === agent.id && claimed.some(({ source }) => source.kind === 'user')
+    if (state.root === agent.id && claimed.some(({ source }) => source.kind === 'user')) session.personSpoke()
     let context = await early
-    if (!early || (context && session.fresh)) context = await report(woken)
-    if (woken && !context) {
+    if (!early || (context && session.fresh)) context = await report(Boolean(wake))
+    if (wake && !context) {
       if (claimed.every(isWake)) return { ...decision, messages: [] }
       context = await report(false) // DSH has messages of its own, so the turn happens anyway.
     }
     const { field, mail } = context ?? {}
     if (field) messages.push(message(field.text, { cursor: field.cursor }))
-    if (mail) messages.push(message(mail.text, { receipts: mail.receipts }))
+    // Under the wake's id, the page shows the mail as what started the turn.
+    if (mail) messages.push(message(mail.text, { receipts: mail.receipts }, wake?.id))
     return { ...decision, messages }
   }
   ctx.on('agent/pre-step', beforeStep, { prepend: true }) // Around every other hook, compaction among them.
 
-  await link.start()
+  await Promise.all([link.start(), repairPage(ctx.get('loader'), warn)])
   ctx.agents.list().filter(({ id }) => !states.has(id)).forEach(track)
 }
