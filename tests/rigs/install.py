@@ -1,4 +1,4 @@
-"""Install the pinned hosts into .hosts/, with the Node that runs them and a real model server."""
+"""Install the pinned hosts into .hosts/, with JavaScript runtimes and a real model server."""
 
 import os
 import shutil
@@ -9,14 +9,17 @@ MANIFEST = Path(__file__).with_name("package.json")
 HOSTS = Path(__file__).parents[2] / ".hosts"
 PROGRAMS = HOSTS / "node_modules" / ".bin"
 TOOLS = HOSTS / "programs" / "bin"
-FROM_CONDA_FORGE = ("nodejs=24.16.0", "llama.cpp=9222=cpu*")
+BUN = HOSTS / "bun" / "bin" / "bun"
+# By where they go. Bun and Node need different releases of ICU.
+FROM_CONDA_FORGE = {TOOLS: ["nodejs=24.16.0", "llama.cpp=9222=cpu*"], BUN.parent: ["bun=1.3.11"]}
 
 
 def install():
     HOSTS.mkdir(exist_ok=True)
-    action = "install" if TOOLS.exists() else "create"
-    place = ["--prefix", TOOLS.parent, "--override-channels", "--channel", "conda-forge"]
-    _run("micromamba", action, "--yes", "--quiet", *place, *FROM_CONDA_FORGE)
+    for folder, packages in FROM_CONDA_FORGE.items():
+        action = "install" if folder.exists() else "create"
+        place = ["--prefix", folder.parent, "--override-channels", "--channel", "conda-forge"]
+        _run("micromamba", action, "--yes", "--quiet", *place, *packages)
     shutil.copy(MANIFEST, HOSTS)
     _run("npm", "install", "--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts")
     # The one install script that is needed: it puts the native program in its place.

@@ -73,7 +73,8 @@ class TerminalRig:
         self.model = self.Model(self.plans).__enter__()
         self.sockets = Path(tempfile.mkdtemp())  # A socket's path must be short.
         temporary = dict.fromkeys(("TMPDIR", "XDG_RUNTIME_DIR"), str(self.sockets))
-        usual = {"LANG": "C.UTF-8", "PATH": f"{TOOLS}{os.pathsep}{site.env['PATH']}"}
+        path = os.pathsep.join(map(str, (PROGRAMS, TOOLS, site.env["PATH"])))
+        usual = {"LANG": "C.UTF-8", "PATH": path}
         self.env = site.env | temporary | usual | self.configure() | (env or {})
         self.process = None
         self._started = set()
