@@ -1,6 +1,7 @@
 """antline run, connect and disconnect"""
 
 import difflib
+import os
 import sys
 from contextlib import suppress
 from itertools import takewhile
@@ -14,6 +15,7 @@ from antline.cli.output import json_option, report
 from antline.home import Home, write_atomically
 from antline.hosts import Change
 from antline.hosts.launch import agent_environment, become, find_program
+from antline.hosts.versions import require_supported
 from antline.settings import portable_name
 from antline.shell import require_person
 
@@ -39,9 +41,11 @@ def run_command(
     with ANTLINE_AGENT set.
     """  # fmt: skip
     home, name, argv = Home(), portable_name(name), list(command)
-    find_program(argv[0])
+    program, host = os.path.abspath(find_program(argv[0])), PurePath(argv[0]).stem.lower()
+    if host in hosts.MODULES:
+        require_supported(home, host, program)
     save(home, name, wake, turns)
-    if (host := PurePath(argv[0]).stem.lower()) in hosts.MODULES:
+    if host in hosts.MODULES:
         sys.exit(hosts.load(host).run(home, name, argv))
     sys.exit(become(argv, agent_environment(home, name)))
 
