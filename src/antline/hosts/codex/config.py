@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-import tomlkit
 
 from antline.errors import InvalidInput
 from antline.home import Home
@@ -45,12 +44,6 @@ def read(path: Path) -> Json:
     except ValueError as error:
         raise InvalidInput(f"Cannot use {path}: {error}.") from None
     return settings
-
-
-def inline(value: object) -> str:
-    holder = tomlkit.array()  # What an array holds is written on one line.
-    holder.append(value)
-    return holder.as_string()[1:-1]
 
 
 def is_connected(config: Json) -> bool:
@@ -102,7 +95,7 @@ def _server(home: Home, socket: str | None) -> Json:
         "args": ["-P", "-m", __package__, *([socket] if socket else [])],
         "env": {"ANTLINE_HOME": str(home.path)},
         "env_vars": ["ANTLINE_AGENT", MARK, "CODEX_HOME"],
-        "required": True,  # Or it starts at the first prompt, which may then go without the tools.
+        "required": False,  # Or Codex would not start once antline is uninstalled.
         "default_tools_approval_mode": "approve",  # A woken agent has nobody to ask.
         # Built-in models would get no schemas, and call from scripts that may drop the mail.
         "omit_tools_from": ["deferred", "code_mode"],

@@ -17,12 +17,14 @@ from pathlib import Path
 from antline.errors import InvalidInput, ServiceUnavailable
 from antline.home import Home
 from antline.hosts.codex import config
-from antline.hosts.codex.config import Json, inline
+from antline.hosts.codex.config import SERVER, Json
 from antline.hosts.launch import agent_environment, become, find_program
 from antline.text import one_line
+from antline.toml_text import inline
 
 START_S = 30
-FLAGS_SOURCE = os.path.abspath("/<session-flags>/config.toml")  # Codex's name for `-c` flags.
+# Codex's name for `-c` flags. On Windows it is on drive C, whichever drive is the current one.
+FLAGS_SOURCE = os.path.join("C:\\" if os.name == "nt" else "/", "<session-flags>", "config.toml")
 # The commands that run a model with no terminal to wake, and those that run none.
 _NO_TERMINAL = re.compile(
     "e|exec|review|app-server|login|logout|mcp|plugin|remote-control|completion|update|doctor|"
@@ -100,6 +102,7 @@ def _layer(home: Home, agent: str, given: argparse.Namespace, socket: str | None
         added = [os.path.abspath(os.path.join(given.cd or "", each)) for each in given.add_dir]
         config.merge(layer, {table: {key: roots + added}})
     config.merge(layer, config.adapter_settings(home, agent, socket))
+    layer["mcp_servers"][SERVER]["required"] = True  # This run is for the agent.
     if not config.is_connected(saved):
         config.merge(layer, config.hook_settings(layer, FLAGS_SOURCE))
     return layer

@@ -15,8 +15,12 @@ from antline.shell import MARK, NO_AGENT
 from antline.toml_text import rewrite
 
 _TAG = "  # antline"
-# Or a thread that no terminal shows any more would take mail for another minute.
-_UNLOAD = "thread_unload_delay_secs"
+_UNLESS_SET = {
+    # Or a thread that no terminal shows any more would take mail for another minute.
+    "thread_unload_delay_secs": 0,
+    # Or a first turn goes without our tools if the adapter takes over a second to start.
+    "mcp_optional_startup_grace_ms": 10_000,
+}
 _MADE = "# antline made this file, and removes it if nothing else is added.\n"
 _BOM = "\ufeff"
 
@@ -53,15 +57,17 @@ def _with_ours(text: str, path: Path, home: Home) -> str:
         raise InvalidInput(f"{path} already has an MCP server named {SERVER}. Remove it first.")
     config.merge(settings, config.adapter_settings(home, NO_AGENT))
     config.merge(settings, config.hook_settings(settings, str(path)))
-    settings.setdefault(_UNLOAD, 0)
+    for key, value in _UNLESS_SET.items():
+        settings.setdefault(key, value)
     return rewrite(text, settings, _TAG)
 
 
 def _without_ours(text: str, path: Path) -> str:
     if not config.is_connected(settings := tomllib.loads(text)) and _TAG not in text:
         return text
-    if re.search(f"(?m)^{_UNLOAD} = 0{_TAG}", text):
-        del settings[_UNLOAD]
+    for key, value in _UNLESS_SET.items():
+        if re.search(f"(?m)^{key} = {value}{_TAG}", text):
+            del settings[key]
     settings.get("mcp_servers", {}).pop(SERVER, None)
     settings.get("shell_environment_policy", {}).get("set", {}).pop(MARK, None)
     for event in EVENTS:
