@@ -6,7 +6,7 @@ import sqlite3
 import subprocess
 import time
 import uuid
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 
 import psutil
 from nacl.signing import SigningKey
@@ -97,8 +97,11 @@ class Site:
             return store.execute(statement, values).fetchall()
 
     def close(self):
-        for cleanup in reversed(self.cleanups):
-            cleanup()
+        with ExitStack() as closing_all:  # One that fails must not keep the others from running.
+            for cleanup in (self._end_node, *self.cleanups):
+                closing_all.callback(cleanup)
+
+    def _end_node(self):
         with suppress(OSError):
             self.home.stopped.touch()  # Or a start that is under way would replace the node.
         if is_running(self.home):
