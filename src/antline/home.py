@@ -1,7 +1,12 @@
 """The home folder: where one node keeps its settings, keys, peers and store."""
 
 import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+IN_USE_S = 1
 
 
 class Home:
@@ -53,9 +58,43 @@ def write_atomically(path: Path, data: bytes) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        _once_closed(lambda: os.replace(draft, path))
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_file(path: Path) -> None:
+    with suppress(FileNotFoundError):
+        _once_closed(lambda: os.unlink(path))
+
+
+def _once_closed(change: Callable[[], None]) -> None:
+    """Windows refuses to replace or delete a file that a reader has open, so wait for that."""
+    deadline = time.monotonic() + IN_USE_S
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            return change()
+        time.sleep(0.01)
+    return change()
+
+
+@contextmanager
+def try_lock(path: Path) -> Iterator[bool]:
+    """Hold the lock if it is free. Yields whether it was."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path, timeout=0, mode=0o600)
+    with suppress(Timeout):
+        lock.acquire()
+    try:
+        yield lock.is_locked
+    finally:
+        lock.release()
+
+
+def is_locked(path: Path) -> bool:
+    with try_lock(path) as free:
+        return not free
 
 
 Stamp = tuple[int, int, int] | None

@@ -16,14 +16,18 @@ SESSION_VARIABLES = ("DSH_SESSION_ID", "CODEX_THREAD_ID", "CLAUDE_CODE_SESSION_I
 FOR_A_PERSON = "Only a person can do this, from their own terminal. This is an agent's shell."
 
 
+def in_agents_shell() -> bool:
+    return MARK in os.environ
+
+
 def whereabouts() -> dict[str, object]:
     """What a client tells the node about the process that it runs in."""
-    if MARK not in os.environ:
+    if not in_agents_shell():
         return {}
     sessions = [os.environ[name] for name in SESSION_VARIABLES if name in os.environ]
     return {"inside": {"agent": os.environ[MARK], "sessions": sessions}}
 
 
 def require_person() -> None:
-    if MARK in os.environ:
+    if in_agents_shell():
         raise NotAllowed(FOR_A_PERSON)

@@ -2,24 +2,31 @@
 
 import os
 import socket
+import time
+from contextlib import suppress
 
 from antline.door.call import NotRunning, call_running
-from antline.home import Home
+from antline.door.start import START_S
+from antline.home import Home, try_lock
 from antline.settings import MeshSettings
 
 
 def port_problem(home: Home, mesh: MeshSettings) -> str | None:
     """Why peers would not find this home at its port. It starts no node."""
-    try:
-        problem: str | None = call_running(home, "ping")["port_problem"]
-    except NotRunning:
-        if cause := bind_fault(mesh):
-            return (
-                f"Cannot listen on {mesh.host}:{mesh.port}: {cause}. "
-                f"Change mesh.port or mesh.host in {home.settings}."
-            )
-        return None
-    return problem
+    deadline = time.monotonic() + START_S
+    while time.monotonic() < deadline:
+        with suppress(NotRunning):
+            problem: str | None = call_running(home, "ping")["port_problem"]
+            return problem
+        with try_lock(home.lock) as free:  # Or the port may be that of our own node, as it starts.
+            if free:
+                cause = bind_fault(mesh)
+                return cause and (
+                    f"Cannot listen on {mesh.host}:{mesh.port}: {cause}. "
+                    f"Change mesh.port or mesh.host in {home.settings}."
+                )
+        time.sleep(0.02)
+    return f"The node does not answer. See {home.log}."
 
 
 def bind_fault(mesh: MeshSettings) -> str | None:

@@ -5,11 +5,12 @@ It writes its own HTTP/1.0, as importing http.client would take longer than the 
 
 import json
 import socket
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple
 
 from antline.errors import InvalidInput, NodeUnavailable, from_code
-from antline.home import Home
+from antline.home import Home, remove_file, try_lock
 from antline.shell import whereabouts
 
 TIMEOUT_S = 30
@@ -19,6 +20,10 @@ TOO_LARGE = "The request is larger than the 32 MiB that the node reads."
 
 class NotRunning(NodeUnavailable):
     """No node took the request, so it is safe to start one and ask again."""
+
+
+class Sandboxed(NodeUnavailable):
+    """This process may open no connection, whether or not a node runs."""
 
 
 class Address(NamedTuple):
@@ -48,7 +53,6 @@ def call(home: Home, op: str, *, timeout: float | None = TIMEOUT_S, **arguments:
 def call_running(
     home: Home, op: str, *, timeout: float | None = TIMEOUT_S, **arguments: object
 ) -> Any:
-    door = address(home)
     try:
         body = json.dumps(arguments | whereabouts(), ensure_ascii=False, allow_nan=False).encode()
     except UnicodeEncodeError:
@@ -57,14 +61,11 @@ def call_running(
         raise InvalidInput("A number must be finite, not nan or inf.") from None
     if len(body) > MAX_REQUEST_BYTES:
         raise InvalidInput(TOO_LARGE)
-    head = (
-        f"POST /api/{op} HTTP/1.0\r\nHost: 127.0.0.1:{door.port}\r\n"
-        f"Authorization: Bearer {door.token}\r\nContent-Length: {len(body)}\r\n\r\n"
-    )
-    with socket.socket() as connection:
-        connection.settimeout(timeout)
-        if connection.connect_ex(("127.0.0.1", door.port)):
-            raise NotRunning("The antline node is not running.")
+    with _connected(home, timeout) as (connection, door):
+        head = (
+            f"POST /api/{op} HTTP/1.0\r\nHost: 127.0.0.1:{door.port}\r\n"
+            f"Authorization: Bearer {door.token}\r\nContent-Length: {len(body)}\r\n\r\n"
+        )
         try:
             connection.sendall(head.encode() + body)
             response = connection.makefile("rb").read()
@@ -80,13 +81,31 @@ def call_running(
         raise lost(op) from None
 
 
+@contextmanager
+def _connected(home: Home, timeout: float | None) -> Iterator[tuple[socket.socket, Address]]:
+    with ExitStack() as closing:
+        try:
+            connection = closing.enter_context(socket.socket())
+            connection.settimeout(timeout)
+            door = address(home)
+            connection.connect(("127.0.0.1", door.port))
+        except PermissionError:
+            raise Sandboxed(
+                "This shell may not open a connection, as in a host's sandbox, so it cannot reach "
+                "the antline node. An agent's mesh_ and stigmergy_ tools still work: use those."
+            ) from None
+        except OSError:
+            raise NotRunning("The antline node is not running.") from None
+        yield connection, door
+
+
 def forget_dead_node(home: Home) -> bool:
     """After silence at the door. If no node holds the lock, its port may be another program's."""
-    from filelock import FileLock
-
-    with suppress(OSError), FileLock(home.lock, timeout=0, mode=0o600):
-        home.door.unlink(missing_ok=True)
-        return True
+    if home.door.exists():  # Trying the lock would make a deleted home again.
+        with suppress(OSError), try_lock(home.lock) as free:
+            if free:
+                remove_file(home.door)
+            return free
     return False
 
 
