@@ -13,7 +13,7 @@ from antline import settings
 from antline.cli import file_checks
 from antline.cli.output import complain, json_option, print_json
 from antline.cli.rich_output import console, plain, print_findings, working
-from antline.door.call import NotRunning, address, call, call_running
+from antline.door.call import NotRunning, Sandboxed, address, call, call_running
 from antline.door.start import is_running
 from antline.errors import AntlineError, InvalidSettings, NodeUnavailable
 from antline.home import Home
@@ -55,12 +55,17 @@ def _examine(home: Home, *, network: bool) -> Iterator[Finding]:
     except InvalidSettings as error:
         yield Finding("fail", "settings", "bad-settings", str(error), "Correct the file.")
     yield from file_checks.disk(home)
+    yield from file_checks.file_system(home)
     yield from file_checks.set_ups(home)
+    yield from file_checks.host_versions(home)
     agents = []
     try:
         agents = call_running(home, "status", timeout=ANSWER_S)["agents"]
     except NotRunning:
         pass
+    except Sandboxed as error:
+        yield Finding("fail", "node", "sandboxed", str(error), "Run this outside the sandbox.")
+        return
     except NodeUnavailable:
         with suppress(NotRunning):  # The silence was another program's, on a dead node's port.
             pid = address(home).pid

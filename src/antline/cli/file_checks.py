@@ -4,19 +4,28 @@ import shutil
 import sqlite3
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+
+import psutil
 
 from antline import hosts
 from antline.cli.port import bind_fault
 from antline.errors import AntlineError, InvalidSettings
 from antline.home import Home
+from antline.hosts import versions
+from antline.hosts.launch import find_program
 from antline.mesh.keys import agent_key, fingerprint, key_file
 from antline.node.oversight.finding import Finding, ok
 from antline.settings import MeshSettings, Settings
 from antline.text import count, one_line
 
 LOW_DISK_BYTES = 50 * 2**20
+# As Linux and macOS name them, less a leading `fuse.`. Windows marks a drive as remote instead.
+NETWORK_FILE_SYSTEMS = {
+    *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "webdav", "davfs", "sshfs", "afs", "9p"),
+    *("ceph", "ceph-fuse", "glusterfs", "lustre", "gpfs", "beegfs", "rclone", "s3fs", "gcsfuse"),
+}
 
 
 def keys(home: Home, settings: Settings, in_use: Mapping[str, str]) -> Iterator[Finding]:
@@ -61,6 +70,26 @@ def disk(home: Home) -> Iterator[Finding]:
         yield Finding("warn", "store", "low-disk", text, "Make room on it.")
 
 
+def file_system(home: Home) -> Iterator[Finding]:
+    """SQLite's write-ahead log, and the node's lock, are safe only on a local disk."""
+    path = home.path.resolve()
+    around = [m for m in psutil.disk_partitions(all=True) if path.is_relative_to(m.mountpoint)]
+    # Of two mounts at one place, the later hides the earlier.
+    mount = max(reversed(around), key=lambda m: len(m.mountpoint), default=None)
+    if mount:
+        kind = mount.fstype.removeprefix("fuse.")
+        remote = kind in NETWORK_FILE_SYSTEMS or "remote" in mount.opts.split(",")
+    else:  # A Windows share with no drive letter.
+        kind, remote = "a share", path.drive.startswith("\\\\")
+    if remote:
+        text = (
+            f"The home {home.path} is on a network file system ({kind}), where the store can be "
+            "damaged and mail lost."
+        )
+        fix = "Run `antline stop`, move the home to a local disk, and set ANTLINE_HOME to it."
+        yield Finding("warn", "store", "network-home", text, fix)
+
+
 def store(home: Home) -> Iterator[Finding]:
     """Reads the whole store, so it is for when no node has it open."""
     if not home.store.exists():
@@ -100,6 +129,18 @@ def set_ups(home: Home) -> Iterator[Finding]:
         except (AntlineError, OSError) as error:
             fix = f"Correct the file, then run `antline connect {name}`."
             yield Finding("warn", "adapters", "bad-host-file", str(error), fix)
+
+
+def host_versions(home: Home) -> Iterator[Finding]:
+    """Check the hosts that are connected or were run here. No other program is started."""
+    for name in hosts.MODULES:
+        programs = set(filter(None, [versions.last_run(home, name)]))
+        with suppress(AntlineError, OSError):  # `set_ups` names a file that cannot be read.
+            if _differs(hosts.load(name).disconnect(home)):
+                programs.add(find_program(name))
+        for program in programs:
+            if cause := versions.fault(name, versions.version_of(program)):
+                yield Finding("fail", "adapters", "old-host", cause, f"Update {program}.")
 
 
 def _differs(changes: list[hosts.Change]) -> bool:
