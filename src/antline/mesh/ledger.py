@@ -51,6 +51,7 @@ class Message(msgspec.Struct, gc=False):
     timeless: bool = False  # Its signature leaves out the time, so a replay never goes stale.
     answered: bool = False
     body: str = ""
+    direction: Literal["in", "out", "local"] = "in"
 
     @property
     def lane(self) -> Lane:
@@ -132,6 +133,9 @@ class Ledger:
     ) -> asyncio.Future[None]:
         """Write the rows of one message."""
         key = messages[0].id
+        for message in messages:
+            if message.origin is not None:
+                message.direction = "out" if message.digest is None else "local"
         done = self._store.write(
             *[(INSERT, astuple(message)) for message in messages], *also, urgent=urgent
         )

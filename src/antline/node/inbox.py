@@ -133,7 +133,7 @@ class Inbox:
 
 
 def _asked(message: Message, agent: str, peer: str) -> bool:
-    return message.origin is not None and (message.sender, message.recipient) == (agent, peer)
+    return message.direction != "in" and (message.sender, message.recipient) == (agent, peer)
 
 
 def _answer(
