@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from antline.errors import StoreFailed
-from antline.store import Store
+from antline.store.database import Store
 
 DUMPS = sorted((Path(__file__).parent / "data" / "stores").glob("*.sql"))
 SCHEMA = "SELECT type, name FROM sqlite_master ORDER BY name"
@@ -15,7 +15,7 @@ ADD = "INSERT INTO removed_peers VALUES (?)"
 
 
 def test_every_format_has_a_dump():
-    assert len(DUMPS) == len(list((files("antline") / "migrations").iterdir()))
+    assert len(DUMPS) == len(list((files("antline.store") / "migrations").iterdir()))
 
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.stem)
@@ -30,6 +30,7 @@ def test_a_store_of_each_format_opens_whole(site, new_site, dump):
     assert site.inbox("lily") == ["Looks good 🐉"]
     assert site.status("ada")["paused"]
     assert [each["name"] for each in site.call("status")["conflicts"]] == ["hermes"]
+    assert site.sql("SELECT direction, origin FROM messages") == [("local", None)] * 2
     assert site.sql(SCHEMA) == new_site().start().sql(SCHEMA)
 
 

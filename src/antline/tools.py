@@ -8,9 +8,9 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgspec
 from msgspec import Meta
 
+from antline.core.message import Action, Reply
 from antline.errors import InvalidInput
 from antline.field.trace import Kind
-from antline.mesh.envelope import Action, Reply
 from antline.settings import Scope
 
 MAX_WAIT_S = 600

@@ -227,7 +227,7 @@ def test_clock_skew_warns_and_blocks_past_the_replay_window(ada):
     ada.outsider("mute").send("ada", at=time.time() - 1000)
     report = Report(ada)
     assert report.blocking == ["clock-skew"]
-    assert "s from this node's clock" in report["clock-skew"]
+    assert "s from the recipient's clock" in report["clock-skew"]
 
 
 def test_the_clock_of_a_peer_that_is_not_antline_is_read_from_its_date_header(ada, monkeypatch):

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 import pytest
 
+from antline.core.policy import REASONS
 from antline.door.start import COMMAND
 from antline.mesh.identity import Peer
-from antline.mesh.policy import REASONS
 from tests.rigs.mock_peer import MockPeer
 
 # A new title, a cleared screen, a write to the clipboard, the 8-bit CSI, a return, and a reversal.

@@ -177,13 +177,12 @@ def test_a_loop_goes_on_after_the_node_is_killed_or_stopped_in_its_body(site, ad
     assert (got, site.inbox("ada")) == (["a", "b", "c", "d"], [])
 
 
-def test_a_script_takes_no_mail_from_an_older_session_until_it_reads_mail(site, ada, echo):
+def test_a_script_takes_no_mail_from_an_older_session_while_it_cannot_be_woken(site, ada, echo):
     with Client("echo") as newer:
         newer.send("lily", "I only send.")
         assert ada.ask("echo", "hi").body == "HI"
         assert list(newer.inbox()) == []
-        ada.send("echo", "For the newest.", action="do")
-        assert bodies(newer.mail(limit=1, timeout=10)) == ["For the newest."]
+        assert ada.ask("echo", "It is not waiting.").body == "IT IS NOT WAITING."
 
 
 FORKS = {

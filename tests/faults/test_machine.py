@@ -13,10 +13,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from antline import configure
 from antline.errors import NotAllowed
 from antline.home import Home
-from antline.node import ops  # noqa: F401
-from antline.node.dispatch import Call, dispatch
-from antline.node.node import Node
-from antline.node.sessions import Host
+from tests.rigs.in_process import InProcess
 
 LIMIT, CAP = 3, 2
 sessions = st.sampled_from(["one", "two"])
@@ -57,18 +54,17 @@ class Machine(RuleBasedStateMachine):
 
     def boot(self):
         async def make():
-            return Node(self.home)
+            return InProcess(self.home, self.hear)
 
-        self.node = self.runner.run(make())
-        self.host = Host(self.hear)
-        self.node.sessions.hosts.append(self.host)
+        self.door = self.runner.run(make())
+        self.node = self.door.node
 
     def hear(self, event):
         if event["event"] == "wake":
             self.conversations[event["session"]].woken = True
 
     def call(self, op, **arguments):
-        return self.runner.run(dispatch(Call(self.node, self.host), op, arguments))
+        return self.runner.run(self.door.call(op, **arguments))
 
     def report(self, name):
         self.call("receipt", receipts=self.conversations[name].history)
@@ -104,7 +100,7 @@ class Machine(RuleBasedStateMachine):
     def mail_arrives(self, sender, action, reply):
         text = f"{sender} {self.sent[sender]}"
         message = {"agent": "ada", "message": text, "action": action, "reply": reply}
-        assert not self.call("tool", name="mesh_send", arguments=message, agent=sender).error
+        assert not self.call("tool", name="mesh_send", arguments=message, agent=sender)["error"]
         self.sent[sender] += 1
 
     @rule(name=sessions)
@@ -152,8 +148,8 @@ class Machine(RuleBasedStateMachine):
                 result = self.call("tool", session=name, name="mesh_inbox", arguments={})
             except NotAllowed:
                 return
-            self.count(name, result.text)
-            self.record(name, result.text, result.receipts)
+            self.count(name, result["text"])
+            self.record(name, result["text"], result["receipts"])
         else:
             if what == "fail":
                 self.step(name)  # It is given mail, and dies before recording it.

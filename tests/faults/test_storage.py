@@ -139,7 +139,7 @@ async def test_a_clock_jump_refuses_stale_mail_and_keeps_order_and_traces(site, 
     with monkeypatch.context() as clock:
         clock.setattr(time, "time", lambda: now + jump)
         clock.setattr(time, "time_ns", lambda: int((now + jump) * 1e9))
-        with pytest.raises(Refusal, match="86400 s from this node's clock"):
+        with pytest.raises(Refusal, match="86400 s from the recipient's clock"):
             await post("refused", now)
         await post("during", now + jump)
         await node.traces.read(person, [])

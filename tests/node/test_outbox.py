@@ -41,7 +41,7 @@ def test_each_way_of_failing_has_its_own_status_and_cause(here, there):
     cases = [
         ("lily", "ada", "unreachable", "ada has no live session. Durable route: ada@example.test"),
         ("lily", "adda", "unknown-peer", "Near names: ada"),
-        ("lily", "moved", "unknown-peer", "their node has no agent moved"),
+        ("lily", "moved", "unknown-peer", "the recipient's node has no agent moved"),
         ("impostor", "ada", "unauthorized", "match the recipient's key for impostor"),
         ("lily", "dead", "unreachable", "nothing answered at"),
         ("nobody", "ada", "not-configured", "no agent 'nobody'"),

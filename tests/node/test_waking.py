@@ -5,10 +5,8 @@ import asyncio
 import pytest
 
 from antline import Client
-from antline.node import ops, waking  # noqa: F401
-from antline.node.dispatch import Call, dispatch
-from antline.node.node import Node
-from antline.node.sessions import Host
+from antline.core import machine, turns
+from tests.rigs.in_process import InProcess
 
 
 class Adapter:
@@ -19,32 +17,27 @@ class Adapter:
     async def restart(self):
         if self.node:
             await self.node.close()
-        self.node, self.woken = Node(self.site.home), []
-        self.host = Host(self.hear)
-        self.node.sessions.hosts.append(self.host)
+        self.woken, self.door = [], InProcess(self.site.home, self.hear)
+        self.node = self.door.node
 
     def hear(self, event):
         if event["event"] == "wake":
             self.woken.append(event["session"])
 
     async def call(self, op, **arguments):
-        return await dispatch(Call(self.node, self.host), op, arguments)
+        return await self.door.call(op, **arguments)
 
     async def open(self, session, **facts):
         await self.call("open", session=session, cwd=str(self.site.work), agent="ada", **facts)
 
     async def send(self, text):
         message = {"agent": "ada", "message": text, "action": "do", "reply": "no"}
-        return (await self.call("tool", name="mesh_send", arguments=message, agent="lily")).data
-
-    async def until(self, condition):
-        while not condition():
-            await self.node.changes.after(self.node.changes.version)
+        return (await self.call("tool", name="mesh_send", arguments=message, agent="lily"))["data"]
 
 
 @pytest.fixture
 async def host(site, monkeypatch):
-    monkeypatch.setattr(waking, "RECONNECT_S", 3600)
+    monkeypatch.setattr(turns, "RECONNECT_S", 3600)
     host = Adapter(site.agent("ada", wake=["lily"]).agent("lily"))
     await host.restart()
     yield host
@@ -52,10 +45,10 @@ async def host(site, monkeypatch):
 
 
 async def test_a_host_that_slept_through_three_wakes_is_woken_once_it_speaks(host, monkeypatch):
-    monkeypatch.setattr(waking, "ANSWER_S", 0)
+    monkeypatch.setattr(machine, "ANSWER_S", 0)
     await host.open("desk")
     await host.send("Knock.")
-    await host.until(lambda: waking.cannot_wake(host.host.sessions["desk"]))
+    await host.node.changes.until(lambda: not host.node.agents["ada"].roots[0].responsive)
     assert host.woken == ["desk"] * 3
     assert "> Knock." in (await host.call("step", session="desk", woken=True))["mail"]["text"]
 
@@ -77,7 +70,7 @@ async def test_after_a_restart_a_new_session_does_not_pass_for_one_that_may_retu
     receipts = (await host.call("step", session="desk", woken=True))["mail"]["receipts"]
     await host.restart()
     opening = asyncio.create_task(host.open("new", created=2))
-    await host.until(lambda: host.host.sessions)
+    await host.node.changes.until(lambda: host.door.connection.sessions)
     await host.open("desk", created=1, busy=True, holding=receipts)
     await opening
     assert host.woken == []
@@ -112,7 +105,7 @@ async def test_mail_that_comes_before_the_host_is_back_is_not_refused(host):
 async def test_a_host_that_does_not_return_is_waited_for_only_after_one_restart(host, monkeypatch):
     await host.open("desk")
     with monkeypatch.context() as patch:
-        patch.setattr(waking, "RECONNECT_S", 0.05)
+        patch.setattr(turns, "RECONNECT_S", 0.05)
         await host.restart()
     assert (await host.send("Anyone?"))["status"] == "unreachable"
     await host.restart()

@@ -11,12 +11,12 @@ from msgspec import convert
 from antline.client.listener import Listener, log
 from antline.client.options import Options, save_agent
 from antline.client.values import Message, NoReply, Peer, SendFailed, Sent, Trace
+from antline.core.message import Action, Reply
 from antline.door.link import Link
 from antline.door.session import ToolResult
 from antline.errors import InvalidInput, from_code
 from antline.field.trace import Kind
 from antline.home import Home
-from antline.mesh.envelope import Action, Reply
 from antline.settings import Scope
 from antline.shell import require_person
 

@@ -9,11 +9,11 @@ from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 
 from antline.client.options import Options
+from antline.core.policy import REASONS
 from antline.door.guest import Guest
 from antline.door.link import ANSWER_S, Link
 from antline.door.session import Context, Session
 from antline.errors import InvalidInput, NotAllowed, NotConfigured
-from antline.mesh.policy import REASONS
 from antline.shell import MARK
 
 log = logging.getLogger("antline")

@@ -4,9 +4,9 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from antline.core.message import Action, Reply
 from antline.errors import AntlineError
 from antline.field.trace import Kind
-from antline.mesh.envelope import Action, Reply
 from antline.settings import Scope
 
 

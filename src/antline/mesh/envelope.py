@@ -1,16 +1,15 @@
 """The envelope: `[mesh][from:A][to:B][id:I][action:do][reply:yes] body`, and its JSON wrapper."""
 
 import re
-from typing import Literal, cast
+from typing import cast
 
 import msgspec
 
+from antline.core.message import Action, Direction, Message, Reply, State
 from antline.errors import InvalidInput
 from antline.settings import WIRE_NAME
 from antline.text import clip
 
-Action = Literal["do", "info"]
-Reply = Literal["yes", "no", "end"]
 EVERYONE = "*"
 NOTICE_PREFIX = "[mesh-dsn]"
 
@@ -47,6 +46,15 @@ class Envelope(msgspec.Struct, frozen=True, gc=False):
         }
         header = "".join(f"[{key}:{value}]" for key, value in tokens.items() if value)
         return f"[mesh]{header} {self.body}"
+
+    def as_row(
+        self, seq: int, at: float, direction: Direction, recipient: str, state: State
+    ) -> Message:
+        tokens = self.id, self.sender, recipient, self.action, self.reply
+        sessions = self.session, self.from_session
+        return Message(
+            seq, at, direction, *tokens, state, self.ref, None, *sessions, body=self.body
+        )
 
 
 class _Wrapper(msgspec.Struct, gc=False):

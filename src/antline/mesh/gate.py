@@ -3,7 +3,7 @@
 import ipaddress
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from antline.errors import InvalidInput
 from antline.mesh import envelope as wire
@@ -11,19 +11,30 @@ from antline.mesh.envelope import Envelope
 from antline.mesh.identity import Peer
 from antline.mesh.keys import verify
 
+# Why a sender was not believed, where the node's own person can put that right.
+Doubt = Literal["no-key", "wrong-key", "clock-skew"]
+
 
 class Answer(NamedTuple):
-    """What we say to a sender, over HTTP or not."""
+    """What we say to a sender, over HTTP or not. Its reasons are worded for that sender."""
 
     status: int
     body: dict[str, object]
     headers: dict[str, str] | None = None
+    doubt: tuple[Doubt, str] | None = None  # With the name that the sender gave.
 
 
 class Refusal(Exception):
-    def __init__(self, status: int, word: str, reason: str, **more: object) -> None:
+    def __init__(
+        self,
+        status: int,
+        word: str,
+        reason: str,
+        doubt: tuple[Doubt, str] | None = None,
+        **more: object,
+    ) -> None:
         super().__init__(reason)
-        self.answer = Answer(status, {"status": word, "reason": reason, **more})
+        self.answer = Answer(status, {"status": word, "reason": reason, **more}, None, doubt)
 
 
 class Request(NamedTuple):
@@ -62,31 +73,31 @@ def check(
         raise _unauthorized("the JSON and the envelope name different senders")
     if not request.signature:
         raise _unauthorized("there is no X-Mesh-Signature header")
-    peer = find_peer(envelope.sender)
+    peer = find_peer(sender := envelope.sender)
     if not peer or not peer.public_key:
-        raise _unauthorized(f"this node has no key for {envelope.sender}")
+        raise _unauthorized(f"the recipient's node has no key for {sender}", ("no-key", sender))
 
     stamp = request.timestamp
     timed = f"{stamp}\n".encode(errors="replace") + request.body
     timeless = stamp is None or not verify(peer.public_key, request.signature, timed)
     if timeless and not verify(peer.public_key, request.signature, request.body):
-        raise _unauthorized(f"the signature does not match this node's key for {envelope.sender}")
+        reason = f"the signature does not match the recipient's key for {sender}"
+        raise _unauthorized(reason, ("wrong-key", sender))
     if stamp is not None:
-        _check_age(stamp, window_s, now)
+        _check_age(stamp, window_s, now, sender)
     notice = request.notice or envelope.body.startswith(wire.NOTICE_PREFIX)
     return Letter(envelope, text, notice, timeless)
 
 
-def _check_age(stamp: str, window_s: float, now: float) -> None:
+def _check_age(stamp: str, window_s: float, now: float, sender: str) -> None:
     try:
         skew = abs(now - float(stamp))
     except ValueError:
         raise _unauthorized("X-Mesh-Timestamp is not a number of seconds") from None
     if not skew <= window_s:  # Written this way round to refuse NaN too.
-        raise _unauthorized(
-            f"the timestamp is {skew:.0f} s from this node's clock, and {window_s:g} s is allowed"
-        )
+        reason = f"the timestamp is {skew:.0f} s from the recipient's clock"
+        raise _unauthorized(f"{reason}, and {window_s:g} s is allowed", ("clock-skew", sender))
 
 
-def _unauthorized(reason: str) -> Refusal:
-    return Refusal(401, "unauthorized", reason)
+def _unauthorized(reason: str, doubt: tuple[Doubt, str] | None = None) -> Refusal:
+    return Refusal(401, "unauthorized", reason, doubt)

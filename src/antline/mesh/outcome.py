@@ -27,10 +27,11 @@ class Outcome(NamedTuple):
     mode: str | None = None
     reason: str | None = None
     durable: str | None = None
+    may_have_arrived: bool = False  # Though its state is "error".
 
 
 def failure(status: str, cause: str) -> Outcome:
-    return Outcome("error", status, cause)
+    return Outcome("error", status, cause, may_have_arrived=status == "unconfirmed")
 
 
 def worth_retrying(response: Response) -> bool:
@@ -106,11 +107,7 @@ def _duplicate(response: Response, retried: bool) -> Outcome:
     # dsh-fleet-mesh also remembers what it refused, and OpenClaw may have dropped it.
     remembers_accepted_only = _text(body, "status") == "duplicate" or "delivery_id" in body
     if not (retried and response.status < 300 and remembers_accepted_only):
-        return failure(
-            "unconfirmed",
-            "the peer has seen this id, but does not say that it took the message. "
-            "It may have arrived",
-        )
+        return failure("unconfirmed", "the peer has seen this id, but does not say that it took it")
     if STORED_HEADER in response.headers:
         return Outcome("stored", "stored")
     return Outcome("delivered", "delivered")
@@ -119,9 +116,7 @@ def _duplicate(response: Response, retried: bool) -> Outcome:
 def _cause(body: Mapping[str, Any]) -> str:
     word = _text(body, "status")
     named = (_text(body, key) for key in ("reason", "error", "code", "detail"))
-    cause = next(filter(None, named), "" if word in ("ok", "error") else word)
-    # It is read at the sender's node.
-    return cause.replace("this node's", "the recipient's").replace("this node", "their node")
+    return next(filter(None, named), "" if word in ("ok", "error") else word)
 
 
 def _text(body: Mapping[str, Any], key: str) -> str:

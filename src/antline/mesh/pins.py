@@ -3,23 +3,21 @@
 import asyncio
 
 from antline.mesh.identity import Peer
-from antline.store import Statement, Store
-
-_REMOVE = "REPLACE INTO removed_peers VALUES (?)"
-_RESTORE = "DELETE FROM removed_peers WHERE name = ?"
+from antline.store import sql
+from antline.store.database import Statement, Store
 
 
 class PeerTable(dict[str, Peer]):
     """Changes count in memory at once, and reach the disk at `Pins.save`."""
 
     def __init__(self, store: Store, table: str, unsaved: list[Statement]) -> None:
-        rows = store.scan(f"SELECT * FROM {table}")
+        rows = store.scan(sql.PEERS.format(table=table))
         super().__init__(
             (name, Peer(name, url, key, role, description, source="registry"))
             for name, url, key, role, description in rows
         )
-        self._put = f"REPLACE INTO {table} VALUES (?, ?, ?, ?, ?)"
-        self._drop = f"DELETE FROM {table} WHERE name = ?"
+        self._put = sql.SAVE_PEER.format(table=table)
+        self._drop = sql.DROP_PEER.format(table=table)
         self._unsaved = unsaved
 
     def put(self, peer: Peer) -> bool:
@@ -46,11 +44,11 @@ class Pins:
         # Rows that came with another key than the one we know. Only a person accepts them.
         self.offered = PeerTable(store, "offered_peers", self._unsaved)
         # Names that a person removed. Their pins are gone, so anyone could register them anew.
-        self.removed: set[str] = {name for (name,) in store.read("SELECT name FROM removed_peers")}
+        self.removed: set[str] = {name for (name,) in store.read(sql.REMOVED_PEERS)}
 
     def set_removed(self, name: str, removed: bool) -> None:
         (self.removed.add if removed else self.removed.discard)(name)
-        self._unsaved.append((_REMOVE if removed else _RESTORE, (name,)))
+        self._unsaved.append((sql.REMOVE_PEER if removed else sql.RESTORE_PEER, (name,)))
 
     def save(self) -> asyncio.Future[None]:
         done = self._store.write(*self._unsaved)

@@ -10,14 +10,16 @@ from antline.mesh.client import Client, NoResponse, Response
 from antline.mesh.envelope import Envelope, wrap
 from antline.mesh.keys import sign
 from antline.mesh.outcome import Outcome
+from antline.text import without_login
 
 BUDGET_S = 9.5  # The caller is promised an answer in 10.
+LEAST_S = 1  # With less time than this, a send would only end unconfirmed.
 # For each attempt: the pause before it, and its share of the time that is left.
 ATTEMPTS = ((0.0, 0.5), (0.1, 0.5), (0.4, 1.0))
 
 
 async def post(
-    client: Client, key: SigningKey, envelope: Envelope, url: str, budget_s: float = BUDGET_S
+    client: Client, key: SigningKey, envelope: Envelope, url: str, budget_s: float
 ) -> tuple[Outcome, Response | None]:
     body = wrap(envelope)
     stamp = f"{time.time():.3f}"
@@ -27,6 +29,7 @@ async def post(
     }
     deadline = time.monotonic() + budget_s
     may_have_arrived = False
+    response: Response | None
     for pause, share in ATTEMPTS:
         if pause:
             await asyncio.sleep(pause)
@@ -36,16 +39,13 @@ async def post(
                 "POST", url, body=body, headers=headers, timeout=timeout
             )
         except NoResponse as fault:
+            response = None
             status = "timeout" if fault.timed_out else "unreachable"
-            result = outcome.failure(status, f"nothing answered at {url}: {fault}")
+            result = outcome.failure(status, f"nothing answered at {without_login(url)}: {fault}")
             may_have_arrived |= fault.sent
             continue
         result = outcome.read(response, retried=may_have_arrived)
         if not outcome.worth_retrying(response):
-            if may_have_arrived and result.state == "error" and result.status != "unconfirmed":
-                result = result._replace(cause=f"{result.cause}. An earlier try may have arrived")
-            return result, response
+            break
         may_have_arrived = True
-    if may_have_arrived:
-        result = result._replace(cause=f"{result.cause}. The message may have arrived")
-    return result, None
+    return result._replace(may_have_arrived=may_have_arrived or result.may_have_arrived), response

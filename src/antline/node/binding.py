@@ -5,23 +5,19 @@ from pathlib import Path
 
 from antline.errors import NotConfigured
 from antline.home import Home
+from antline.protocol.adapters import Open
 from antline.settings import AgentSettings
 
 
 def bind(
-    agents: Mapping[str, AgentSettings],
-    home: Home,
-    *,
-    named: str | None,
-    session_id: str,
-    preset: str | None,
-    folders: tuple[Path, ...],
-) -> str | None:
-    """The agent's name, or None if no rule fits. Raises NotConfigured on a tie or a wrong name.
+    agents: Mapping[str, AgentSettings], home: Home, facts: Open, folders: tuple[Path, ...]
+) -> str:
+    """The agent's name, or "" if no rule fits. Raises NotConfigured on a tie or a wrong name.
 
-    `named` is the host's ANTLINE_AGENT. `folders` are the session's directory and workspace.
+    `folders` are the session's directory and workspace.
     """
-    if named:
+    session_id, preset = facts.session, facts.preset
+    if named := facts.agent:
         if named.lower() not in agents:
             raise NotConfigured(f"ANTLINE_AGENT is {named!r}, but there is no such agent")
         return named.lower()
@@ -35,7 +31,7 @@ def bind(
             raise NotConfigured(f"the agents {' and '.join(names)} match its {rule} equally")
         if names:
             return names[0]
-    return None
+    return ""
 
 
 def _closest(

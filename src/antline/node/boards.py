@@ -1,5 +1,6 @@
 """Which boards enclose a session or a command."""
 
+import secrets
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -9,24 +10,27 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 from antline.field.board import Board
 from antline.field.folder import MirrorFolder
 from antline.field.mirror import Mirror
+from antline.field.view import EMPTY
 from antline.field.workspace import workspace_of
 from antline.node.changes import Changes
 from antline.node.claims import Claims
+from antline.node.connection import OpenSession
 from antline.node.fleet import Fleet
-from antline.node.sessions import MAX_PRESENCE, Session, Sessions
+from antline.node.presence import MAX_PRESENCE, Presence
+from antline.protocol.adapters import FieldText, Step
 from antline.settings import FieldSettings, Scope
 
 
 class Boards:
-    def __init__(self, sessions: Sessions, claims: Claims, fleet: Fleet, changes: Changes) -> None:
+    def __init__(self, presence: Presence, claims: Claims, fleet: Fleet, changes: Changes) -> None:
         self.settings = FieldSettings()
         self.claims = claims
-        self._sessions = sessions
+        self._presence = presence
         self._fleet = fleet
         self._changes = changes
         # A board stays open while a session, a recent command or an unsaved trace needs it.
         self._open: WeakValueDictionary[Path, Board] = WeakValueDictionary()
-        self._of_session: WeakKeyDictionary[Session, list[Board]] = WeakKeyDictionary()
+        self._of_session: WeakKeyDictionary[OpenSession, list[Board]] = WeakKeyDictionary()
         self._recent: deque[Board] = deque(maxlen=64)
         self._unsaved: set[Board] = set()
 
@@ -38,7 +42,7 @@ class Boards:
     def all(self) -> list[Board]:
         return self._fresh(self._open.values())
 
-    def of_session(self, session: Session) -> list[Board]:
+    def of_session(self, session: OpenSession) -> list[Board]:
         """Narrowest first, and up to date."""
         if session not in self._of_session:
             self.claims.remind(session)
@@ -63,9 +67,25 @@ class Boards:
     async def fleet_settled(self) -> None:
         await self._fleet.settled()
 
-    def running_around(self, session: Session) -> list[str]:
+    def for_step(self, session: OpenSession, step: Step, room: int) -> FieldText | None:
+        """What the session has yet to be told of the field, in at most `room` bytes."""
+        if not step.field:
+            return None
+        # The cursor is that of the last field text which the host really recorded.
+        behind = step.fresh or step.cursor != session.cursor
+        if behind:
+            session.view.forget()
+            session.cursor = step.cursor
+        running = self._running_around(session)
+        text = session.view.update(self.of_session(session), running, self.settings, room)
+        if not text and not (behind and step.cursor):
+            return None
+        session.cursor = secrets.token_hex(4)
+        return FieldText(text or EMPTY, session.cursor)
+
+    def _running_around(self, session: OpenSession) -> list[str]:
         """Who else is running in the scopes that enclose the session."""
-        near = self._sessions.running_near(session, in_fleet=bool(self._fleet.board))
+        near = self._presence.near(session, in_fleet=bool(self._fleet.board))
         return sorted([*near, *self._fleet.running()[:MAX_PRESENCE]][:MAX_PRESENCE])
 
     def changed(self, board: Board) -> None:
@@ -73,7 +93,7 @@ class Boards:
         (self._unsaved.add if board.only_in_memory else self._unsaved.discard)(board)
         self._changes.note()
 
-    def session_ended(self, session: Session) -> None:
+    def session_ended(self, session: OpenSession) -> None:
         # Its shell may have taken a claim in another workspace than its own.
         self.claims.session_ended(session, {*self.of_session(session), *self._open.values()})
         self._unsaved = {board for board in self._fresh(self._unsaved) if board.only_in_memory}

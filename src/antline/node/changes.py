@@ -1,6 +1,7 @@
 """Counts changes, so that whoever watches the node can wait instead of polling."""
 
 import asyncio
+from collections.abc import Callable
 
 
 class Changes:
@@ -19,3 +20,7 @@ class Changes:
             self._event = self._event or asyncio.Event()
             await self._event.wait()
         return self.version
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            await self.after(self.version)

@@ -11,19 +11,16 @@ from antline.field.board import Board
 from antline.field.trace import Claim, Trace
 from antline.field.view import Place
 from antline.node.changes import Changes
-from antline.node.sessions import Session, Sessions
-from antline.store import Store
+from antline.node.connection import OpenSession
+from antline.node.sessions import Sessions
+from antline.store import sql
+from antline.store.database import Store
 from antline.tasks import spawn
 
 log = logging.getLogger(__name__)
 
 GRACE_S = 15  # After a start, for live hosts to reconnect before their claims are given up.
 REMEMBER_S = 30 * 86_400  # A session that is resumed later than this gets only the snapshot.
-
-LOAD = "SELECT scope, key FROM claims WHERE holder = ?"
-SAVE = "REPLACE INTO claims VALUES (?, ?, ?, ?)"
-DROP = "DELETE FROM claims WHERE holder = ? AND scope = ? AND key = ?"
-PRUNE = "DELETE FROM claims WHERE at < ?"
 
 
 class Claims:
@@ -36,16 +33,17 @@ class Claims:
         self._ended: set[Claim] | None = set()  # While in grace, the only holders known to be gone.
         asyncio.get_running_loop().call_later(GRACE_S, self._end_grace)
 
-    def remind(self, session: Session) -> None:
+    def remind(self, session: OpenSession) -> None:
         """Tell a session's view what it held before a restart or a resume."""
         holder = session.holder.holder
 
         def save(place: Place, held: bool) -> None:
             row = holder, *place
-            self._store.write((SAVE, (*row, time.time())) if held else (DROP, row))
+            change = (sql.SAVE_CLAIM, (*row, time.time())) if held else (sql.DROP_CLAIM, row)
+            self._store.write(change)
 
         with suppress(StoreFailed):  # The field works without the store.
-            session.view.resume(self._store.read(LOAD, holder), save)
+            session.view.resume(self._store.read(sql.CLAIMS_OF, holder), save)
 
     def check(self, board: Board) -> None:
         """The board may have claims whose sessions ended while we could not see or write it."""
@@ -55,7 +53,7 @@ class Claims:
             self._unswept.add(board)
             spawn(self.sweep())
 
-    def session_ended(self, session: Session, boards: Iterable[Board]) -> None:
+    def session_ended(self, session: OpenSession, boards: Iterable[Board]) -> None:
         if self._ended is not None:
             self._ended.add(session.holder)
         for board in boards:
@@ -98,5 +96,5 @@ class Claims:
 
     def _end_grace(self) -> None:
         self._ended = None
-        self._store.write((PRUNE, (time.time() - REMEMBER_S,)))
+        self._store.write((sql.DELETE_OLD_CLAIMS, (time.time() - REMEMBER_S,)))
         spawn(self.sweep())

@@ -15,16 +15,13 @@ from antline.mesh.keys import fingerprint
 from antline.mesh.peers import Peers
 from antline.mesh.registry import Registry
 from antline.mesh.sync import conflict, sync
-from antline.node.agents import Agent, Agents
+from antline.node.agents import Agents
 from antline.settings import MeshSettings
-from antline.store import Store
+from antline.store import sql
+from antline.store.database import Store
 from antline.tasks import spawn
 
 log = logging.getLogger(__name__)
-
-LOAD = "SELECT name, ttl FROM registrations"
-SAVE = "REPLACE INTO registrations VALUES (?, ?)"
-DROP = "DELETE FROM registrations WHERE name = ?"
 
 
 class Directory:
@@ -46,14 +43,14 @@ class Directory:
         return Registry(self._client, self.settings.registry_url)
 
     def start(self) -> None:
-        for name, ttl in self._store.read(LOAD):
+        for name, ttl in self._store.read(sql.REGISTRATIONS):
             self._renewals[name] = spawn(self._renew(name, ttl, first_pause=0))
 
     def stop(self) -> None:
         for name in list(self._renewals):
             self._stop_renewing(name)
 
-    async def register(self, agent: Agent, ttl: int, *, take_over: bool) -> tuple[str, str | None]:
+    async def register(self, name: str, ttl: int, *, take_over: bool) -> tuple[str, str | None]:
         """The URL published, and the fingerprint of another key that had the name.
 
         The registry lets any row be overwritten, which locks its owner out. Only a person may.
@@ -63,27 +60,30 @@ class Directory:
             raise NotConfigured("The mesh port is not open, so no peer could reach this agent.")
         url = registry.url_to_publish(self.settings, self.port)
         holder = None
-        if row := await registry.row(agent.name):
+        if row := await registry.row(name):
             with suppress(InvalidInput):
                 holder = registry.peer_in(row).public_key
-        ousted = fingerprint(holder) if holder and holder != agent.as_peer().public_key else None
+        ousted = fingerprint(holder) if holder and holder != self._agents.public_key(name) else None
         if ousted and not take_over:
             raise NotAllowed(
-                f"Another key, {ousted}, has the name {agent.name} in the registry. Tell the user."
+                f"Another key, {ousted}, has the name {name} in the registry. Tell the user."
             )
-        await registry.register(agent.key, agent.as_peer(url), ttl)
-        self._stop_renewing(agent.name)
+        await registry.register(
+            self._agents.signing_keys[name], self._agents.as_peer(name, url), ttl
+        )
+        self._stop_renewing(name)
         if ttl:
-            self._renewals[agent.name] = spawn(self._renew(agent.name, ttl, first_pause=ttl / 3))
-        await self._store.write((SAVE, (agent.name, ttl)) if ttl else (DROP, (agent.name,)))
+            self._renewals[name] = spawn(self._renew(name, ttl, first_pause=ttl / 3))
+        saved = (sql.SAVE_REGISTRATION, (name, ttl)) if ttl else (sql.DROP_REGISTRATION, (name,))
+        await self._store.write(saved)
         return url, ousted
 
-    async def deregister(self, agent: Agent) -> bool:
+    async def deregister(self, name: str) -> bool:
         """False if the registry had no such row."""
         registry = self.registry
-        self._stop_renewing(agent.name)
-        await self._store.write((DROP, (agent.name,)))
-        return await registry.deregister(agent.key, agent.name)
+        self._stop_renewing(name)
+        await self._store.write((sql.DROP_REGISTRATION, (name,)))
+        return await registry.deregister(self._agents.signing_keys[name], name)
 
     def conflicts(self) -> list[dict[str, str]]:
         """Where the registry's key for a name is not the one that we hold to."""
@@ -124,20 +124,24 @@ class Directory:
         if task := self._renewals.pop(name, None):
             task.cancel()
 
-    async def _keep_current(self, agent: Agent, port: int, ttl: int) -> None:
+    async def _keep_current(self, name: str, port: int, ttl: int) -> None:
         """The refresh comes first: it fails if the name is no longer ours."""
         registry = self.registry
         url = registry.url_to_publish(self.settings, port)
-        row = await registry.refresh(agent.key, agent.name) and await registry.row(agent.name)
+        row = await registry.refresh(self._agents.signing_keys[name], name) and await registry.row(
+            name
+        )
         if not row or row.get("url") != url:
-            await registry.register(agent.key, agent.as_peer(url), ttl)
+            await registry.register(
+                self._agents.signing_keys[name], self._agents.as_peer(name, url), ttl
+            )
 
     async def _renew(self, name: str, ttl: int, first_pause: float) -> None:
         await asyncio.sleep(first_pause)
-        while agent := self._agents.get(name):
+        while name in self._agents:
             try:
                 if self.port:
-                    await self._keep_current(agent, self.port, ttl)
+                    await self._keep_current(name, self.port, ttl)
                 self.problems.pop(name, None)
             except AntlineError as error:
                 if self.problems.get(name) != str(error):

@@ -1,6 +1,5 @@
-"""How a request at the local door finds its operation, and who is making it."""
+"""How a request at the local door finds its operation, and whether its maker may call it."""
 
-import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -9,66 +8,58 @@ import msgspec
 
 from antline.errors import InvalidInput, NotAllowed, NotFound
 from antline.node import caller
-from antline.node.caller import Caller, Inside
+from antline.node.caller import Caller
+from antline.node.connection import Connection, OpenSession
 from antline.node.node import Node
-from antline.node.sessions import Host, Session
+from antline.protocol.adapters import Inside
+from antline.protocol.operations import OPERATIONS, Role
 from antline.shell import FOR_A_PERSON
 
 
 @dataclass
 class Call:
     node: Node
-    host: Host | None = None  # Set for calls over an adapter's connection.
+    connection: Connection | None = None  # Set for calls over an adapter's WebSocket.
     inside: Inside | None = None
 
-    def adapter(self) -> Host:
-        if not self.host:
+    def adapter(self) -> Connection:
+        if not self.connection:
             raise InvalidInput("This operation needs an adapter's WebSocket.")
-        return self.host
+        return self.connection
 
-    def session(self, session_id: str) -> Session:
-        return self.node.sessions.get(self.adapter(), session_id)
+    def session(self, session_id: str) -> OpenSession:
+        if session := self.adapter().sessions.get(session_id):
+            return session
+        raise NotFound(f"The session {session_id!r} is not open.")
 
     def command(self, name: str | None, cwd: str = ".") -> Caller:
         return caller.from_command(self.node.agents, self.node.sessions, name, cwd, self.inside)
 
-    def require_person(self) -> None:
-        if self.inside:
-            raise NotAllowed(FOR_A_PERSON)
 
-
-Handler = TypeVar("Handler", bound=Callable[..., Awaitable[object]])
-_OPS: dict[str, tuple[Callable[..., Awaitable[object]], type[msgspec.Struct], bool]] = {}
+Handler = TypeVar("Handler", bound=Callable[[Call, Any], Awaitable[object]])
+HANDLERS: dict[str, Callable[[Call, Any], Awaitable[object]]] = {}
 
 
 def op(handler: Handler) -> Handler:
-    """Publish a function. Its keyword arguments, or its one Struct, are the request's."""
-    _, *parameters = inspect.signature(handler).parameters.values()
-    whole = bool(parameters) and parameters[0].kind is inspect.Parameter.POSITIONAL_ONLY
-    fields = [
-        (p.name, p.annotation, msgspec.NODEFAULT if p.default is p.empty else p.default)
-        for p in parameters
-    ]
-    shape = msgspec.defstruct("Arguments", fields, kw_only=True, forbid_unknown_fields=True)
-    _OPS[handler.__name__.rstrip("_")] = (
-        handler,
-        parameters[0].annotation if whole else shape,
-        whole,
-    )
+    """Make the function serve the operation of its name in `protocol.operations`."""
+    HANDLERS[handler.__name__.rstrip("_")] = handler
     return handler
 
 
 async def dispatch(call: Call, name: str, arguments: dict[str, Any]) -> object:
-    if name not in _OPS:
+    if not (operation := OPERATIONS.get(name)):
         raise NotFound(f"The node has no operation {name!r}. If you upgraded, run `antline stop`.")
-    handler, shape, whole = _OPS[name]
     try:
         if "inside" in arguments:
             call.inside = msgspec.convert(arguments.pop("inside"), Inside)
-        parsed = msgspec.convert(arguments, shape)
+        request = msgspec.convert(arguments, operation.request)
     except msgspec.ValidationError as error:
         raise InvalidInput(f"Bad arguments for {name}: {error}.") from None
+    if operation.role is Role.ADAPTER:
+        call.adapter()
+    if operation.role is Role.PERSON and (
+        call.inside or (call.connection and call.connection.inside)
+    ):
+        raise NotAllowed(FOR_A_PERSON)
     call.node.refresh()
-    return await (
-        handler(call, parsed) if whole else handler(call, **msgspec.structs.asdict(parsed))
-    )
+    return await HANDLERS[name](call, request)

@@ -44,10 +44,10 @@ class Fleet:
             settings,
             self._home,
             board,
-            running=self._sessions.running_for_fleet,
+            running=self._sessions.presence.for_fleet,
             on_beat=lambda: self._claims.check(board),
         )
-        self._sessions.on_presence = membership.presence_changed
+        self._sessions.presence.on_change = membership.presence_changed
         self._task = spawn(_after(before, membership))
 
     async def close(self) -> None:

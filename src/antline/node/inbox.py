@@ -1,74 +1,83 @@
 """Accepting a message for our agents: recipient, duplicate, room, live session, commit, answer."""
 
 import hashlib
+import time
 from collections import Counter
 
 from msgspec.structs import replace
 
+from antline.core import delivery
+from antline.core.agent import Agent
+from antline.core.message import Direction, Message
+from antline.core.policy import Decision, classify
 from antline.errors import StoreFailed
-from antline.mesh import ledger as history
 from antline.mesh.envelope import EVERYONE, Envelope
 from antline.mesh.gate import Answer, Letter, Refusal
-from antline.mesh.ledger import Ledger, Message
 from antline.mesh.outcome import STORED_HEADER
-from antline.mesh.policy import Decision, classify
-from antline.node.agents import Agent, Agents
-from antline.node.delivery import Delivery
-from antline.store import Statement
+from antline.node.agents import Agents
+from antline.node.changes import Changes
+from antline.node.runner import Runner
+from antline.store import ledger as history
+from antline.store.database import Statement
+from antline.store.ledger import Ledger
 
 
 class Inbox:
-    def __init__(self, agents: Agents, ledger: Ledger, delivery: Delivery) -> None:
+    def __init__(self, agents: Agents, ledger: Ledger, runner: Runner, changes: Changes) -> None:
         self.durable_route: str | None = None
         self.accepted: Counter[str] = Counter()  # Since the start, by mode or "stored".
         self._agents = agents
         self._ledger = ledger
-        self._delivery = delivery
+        self._runner = runner
+        self._changes = changes
+        self._committing: Counter[tuple[str, str]] = Counter()  # By recipient and sender.
 
-    async def accept(self, letter: Letter, origin: str | None = None) -> Answer:
-        """Raises a Refusal, and then nothing is remembered. `origin` is set for local mail."""
+    async def accept(
+        self, letter: Letter, direction: Direction = "in", origin: str | None = None
+    ) -> Answer:
+        """Raises a Refusal, and then nothing is remembered. `origin` is the sending session."""
         try:
-            return await self._accept(letter, origin)
+            return await self._accept(letter, direction, origin)
         except StoreFailed as error:
             raise Refusal(503, "error", str(error)) from None
 
-    async def _accept(self, letter: Letter, origin: str | None) -> Answer:
+    async def _accept(self, letter: Letter, direction: Direction, origin: str | None) -> Answer:
         envelope = letter.envelope
         recipients = self._recipients(envelope)
-        for agent in recipients:
-            if not agent.takes_mail:  # A refusal is final, and its host may be a moment away.
-                await agent.returned()
+        # A refusal is final, and a host may be a moment from coming back.
+        await self._changes.until(lambda: all(x.takes_mail or not x.away for x in recipients))
         # From here to the write there is no await, so a concurrent copy cannot slip past.
-        await self._ledger.settled(envelope.id, envelope.ref)
         digest = int.from_bytes(hashlib.sha256(letter.text.encode()).digest()[:8], signed=True)
-        namesakes = self._ledger.with_id(envelope.id)
-        for earlier in namesakes:
-            if earlier.digest == digest:
-                return self._duplicate(envelope, [m for m in namesakes if m.digest == digest])
-            if not envelope.ref and _asked(earlier, envelope.to, envelope.sender):
-                envelope = replace(envelope, ref=envelope.id)  # It answers under our own id.
-        parents = self._ledger.with_id(envelope.ref) if envelope.ref else []
+        same_id = self._ledger.with_id(envelope.id)
+        if copies := [earlier for earlier in same_id if earlier.digest == digest]:
+            await self._ledger.committed(envelope.id)
+            return self._duplicate(envelope, copies)
+        if not envelope.ref and any(x.was_sent(envelope.to, envelope.sender) for x in same_id):
+            envelope = replace(envelope, ref=envelope.id)  # It answers under our own id.
+        parents = self._ledger.with_id(envelope.ref)
 
         accepted: list[tuple[Agent, Message]] = []
         refusals: dict[str, Refusal] = {}
         updates: list[Statement] = []
         for agent in recipients:
-            message = self._ledger.draft(envelope, agent.name, "pending")
+            seq = self._ledger.next_seq()
+            message = envelope.as_row(seq, time.time(), direction, agent.name, "pending")
             message.origin, message.digest, message.timeless = origin, digest, letter.timeless
-            question = self._place(message, agent, envelope, parents, letter.notice)
+            question = self._place(message, agent, letter, parents)
             if refusal := self._refusal(agent, message, question):
                 refusals[agent.name] = refusal
                 continue
             accepted.append((agent, message))
             if question and not letter.notice:
                 updates.append(history.answered(question))
-            elif question and question.digest is None:
+            elif question and question.direction == "out":
                 updates.append(history.bounced(question))
         if not accepted:
             raise next(iter(refusals.values()))
 
-        await self._commit(accepted, updates)
-        decisions = {agent.name: self._delivery.arrived(agent, row) for agent, row in accepted}
+        await self._commit([message for _, message in accepted], updates)
+        handle = self._runner.handle
+        decisions = {agent.name: handle(agent, delivery.arrived, row) for agent, row in accepted}
         for decision in decisions.values():
             self.accepted[decision.mode if decision else "stored"] += 1
         return _answer(envelope, decisions, refusals)
@@ -79,7 +88,7 @@ class Inbox:
         everyone = self._agents.values() if envelope.to == EVERYONE else ()
         if others := [agent for agent in everyone if agent.name != envelope.sender]:
             return others
-        raise Refusal(404, "not-found", f"this node has no agent {envelope.to}")
+        raise Refusal(404, "not-found", f"the recipient's node has no agent {envelope.to}")
 
     def _duplicate(self, envelope: Envelope, rows: list[Message]) -> Answer:
         """The sender may have missed the first answer, so this one tells it as much."""
@@ -87,7 +96,7 @@ class Inbox:
         shares = {}
         for row in rows:
             agent = self._agents.get(row.recipient)
-            stored = row.state == "pending" and not (agent and agent.sessions)
+            stored = row.state == "pending" and not (agent and agent.roots)
             shares[row.recipient] = "stored" if stored else "delivered"
         if envelope.to == EVERYONE:
             body["recipients"] = shares
@@ -95,45 +104,43 @@ class Inbox:
 
     @staticmethod
     def _place(
-        message: Message, agent: Agent, envelope: Envelope, parents: list[Message], notice: bool
+        message: Message, agent: Agent, letter: Letter, parents: list[Message]
     ) -> Message | None:
         """Set the message's thread, kind and route. Returns our own message that it answers."""
         question = parent = None
-        if envelope.ref:
-            message.thread = history.thread_of(parents, envelope.ref)
-            question = next((p for p in parents if _asked(p, agent.name, envelope.sender)), None)
-            ours = history.exchanged(parents, agent.name, envelope.sender)
+        if message.ref:
+            message.thread = history.thread_of(parents, message.ref)
+            question = next((p for p in parents if p.was_sent(agent.name, message.sender)), None)
+            ours = history.exchanged(parents, agent.name, message.sender)
             parent = question or next(iter(ours), None)
-        message.kind = classify(envelope, parent, notice=notice)
+        if letter.envelope.to == EVERYONE:
+            message.kind = "broadcast"
+        else:
+            message.kind = "failure-notice" if letter.notice else classify(message, parent)
         asker = question.origin if question else None
-        asker_lives = asker and any(session.id == asker for session in agent.sessions)
-        message.route = asker if asker_lives else envelope.session or asker or None
+        asker_lives = asker and any(session.id == asker for session in agent.roots)
+        message.route = asker if asker_lives else message.session or asker
         return question
 
     def _refusal(self, agent: Agent, message: Message, question: Message | None) -> Refusal | None:
-        limit = agent.settings.max_pending
-        if agent.mailbox.held[message.sender] >= limit:
-            reason = f"{agent.name} has {limit} unread messages from {message.sender} already"
+        limit, sender = agent.settings.max_pending, message.sender
+        if agent.mailbox.unread[sender] + self._committing[agent.name, sender] >= limit:
+            reason = f"{agent.name} has {limit} unread messages from {sender} already"
             return Refusal(429, "inbox-full", reason)
-        wanted = (question and question.reply == "yes") or self._delivery.is_awaited(message)
+        wanted = (question and question.reply == "yes") or (sender, message.ref) in agent.waits
         if agent.takes_mail or wanted:
             return None
         reason = f"{agent.name} has no live session"
         return Refusal(503, "unreachable", reason, durable=self.durable_route)
 
-    async def _commit(self, accepted: list[tuple[Agent, Message]], also: list[Statement]) -> None:
-        for agent, message in accepted:
-            agent.mailbox.held[message.sender] += 1
+    async def _commit(self, messages: list[Message], also: list[Statement]) -> None:
+        for message in messages:
+            self._committing[message.recipient, message.sender] += 1
         try:
-            await self._ledger.add([message for _, message in accepted], *also)
-        except StoreFailed:
-            for agent, message in accepted:
-                agent.mailbox.held[message.sender] -= 1
-            raise
-
-
-def _asked(message: Message, agent: str, peer: str) -> bool:
-    return message.direction != "in" and (message.sender, message.recipient) == (agent, peer)
+            await self._ledger.add(messages, *also)
+        finally:
+            for message in messages:
+                self._committing[message.recipient, message.sender] -= 1
 
 
 def _answer(

@@ -12,7 +12,6 @@ from antline.home import Home, stamp
 from antline.mesh import gate
 from antline.mesh.client import Client
 from antline.mesh.gate import Answer, Request
-from antline.mesh.ledger import Ledger
 from antline.mesh.listener import Listener
 from antline.mesh.peers import Peers
 from antline.mesh.pins import Pins
@@ -20,17 +19,19 @@ from antline.node.agents import Agents
 from antline.node.boards import Boards
 from antline.node.changes import Changes
 from antline.node.claims import Claims
-from antline.node.delivery import Delivery
 from antline.node.directory import Directory
 from antline.node.fleet import Fleet
 from antline.node.inbox import Inbox
 from antline.node.outbox import Outbox
+from antline.node.page import Page
+from antline.node.runner import Runner
 from antline.node.sessions import Sessions
 from antline.node.traces import Traces
-from antline.node.turns import Turns
-from antline.node.waking import Waker
+from antline.protocol.reports import RefusalReport
 from antline.settings import MeshSettings, Settings
-from antline.store import Store
+from antline.store import sql
+from antline.store.database import Store
+from antline.store.ledger import Ledger
 from antline.tasks import spawn
 
 log = logging.getLogger(__name__)
@@ -49,27 +50,27 @@ class Node:
         first_settings = settings.load(home.settings)
 
         self.store = Store(home.store, self.changes.note)
-        self.id: str = self.store.read("SELECT id FROM node")[0][0]
+        self.id: str = self.store.read(sql.NODE_ID)[0][0]
         self.ledger = Ledger(self.store)
         self.client = Client()
         self.peers = Peers(home, Pins(self.store))
-        self.agents = Agents(home, self.store, self.ledger)
-        self.sessions = Sessions(home, self.agents, self.id)
-        self.waker = Waker(self.agents, self.changes)
-        self.delivery = Delivery(self.agents, self.ledger, self.waker)
-        self.inbox = Inbox(self.agents, self.ledger, self.delivery)
-        self.outbox = Outbox(self.peers, self.ledger, self.inbox, self.delivery, self.client)
+        self.runner = runner = Runner(self.store, self.changes)
+        self.agents = agents = Agents(home, self.store, self.ledger, runner)
+        self.sessions = Sessions(home, self.store, agents, runner, self.id)
+        self.inbox = Inbox(agents, self.ledger, runner, self.changes)
+        self.outbox = Outbox(agents, self.peers, self.ledger, self.inbox, runner, self.client)
         self.directory = Directory(home, self.store, self.agents, self.peers, self.client)
         claims = Claims(self.sessions, self.store, self.changes, self.id)
         self.fleet = Fleet(home, self.sessions, claims, self.changes, self.id)
-        self.boards = Boards(self.sessions, claims, self.fleet, self.changes)
+        self.boards = Boards(self.sessions.presence, claims, self.fleet, self.changes)
         self.traces = Traces(self.boards, self.id)
-        self.turns = Turns(self.agents, self.sessions, self.waker, self.delivery, self.boards)
+        self.sessions.on_end = self.boards.session_ended
+        self.page = Page()
 
         self.settings_problem: str | None = None
         self.port: int | None = None
         self.port_problem: str | None = None
-        self.refusals: deque[dict[str, object]] = deque(maxlen=50)  # The latest, for a person.
+        self.refusals: deque[RefusalReport] = deque(maxlen=50)  # The latest, for a person.
         self.refused_total: Counter[int] = Counter()
         self._listener = Listener(self)
         self._address: tuple[str, int] | None = None
@@ -88,6 +89,7 @@ class Node:
             await self._listener.close()
         await self.fleet.close()
         await self.client.close()
+        self.runner.close()
         await self.store.close()
 
     def refresh(self) -> None:
@@ -140,13 +142,14 @@ class Node:
     def _apply(self, new: Settings) -> None:
         self.agents.configure(new.agents)
         self.settings = new
-        self.peers.own = {name: agent.as_peer() for name, agent in self.agents.items()}
+        self.peers.own = {name: self.agents.as_peer(name) for name in self.agents}
         self.peers.watch(new.mesh.identity_dirs)
         self.inbox.durable_route = new.mesh.durable_route
         self.outbox.settings = self.directory.settings = new.mesh
+        self.client.proxy = new.mesh.proxy
         self.boards.configure(new.field)
         self.fleet.configure(new.fleet)
-        self.turns.reconfigured()
+        self.sessions.configure(new.field)
 
     # What the listener serves.
 
@@ -171,6 +174,6 @@ class Node:
     def refused(self, source: str, answer: Answer) -> None:
         """Counted, not logged: a stranger must not be able to fill the log."""
         self.refused_total[answer.status] += 1
-        entry = {"at": time.time(), "source": source, "status": answer.status}
-        self.refusals.append(entry | {"reason": answer.body.get("reason")})
+        reason, doubt = str(answer.body.get("reason")), answer.doubt or (None, None)
+        self.refusals.append(RefusalReport(time.time(), source, answer.status, reason, *doubt))
         self.changes.note()

@@ -2,28 +2,32 @@
 
 import asyncio
 import secrets
+import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from antline.errors import InvalidInput
-from antline.mesh import ledger as history
+from antline.core.effects import Wait
+from antline.core.message import Message
+from antline.errors import InvalidInput, NotAllowed
 from antline.mesh import outcome, sender
 from antline.mesh.client import Client, Response
 from antline.mesh.envelope import EVERYONE, Envelope, wrap
 from antline.mesh.gate import Letter, Refusal
 from antline.mesh.identity import Peer
-from antline.mesh.ledger import Ledger, Message
+from antline.mesh.line import Line
 from antline.mesh.outcome import Outcome
 from antline.mesh.peers import Peers
 from antline.node import wording
-from antline.node.agents import Agent
+from antline.node.agents import Agents
 from antline.node.caller import Caller
-from antline.node.delivery import Delivery
 from antline.node.inbox import Inbox
+from antline.node.runner import Runner
 from antline.settings import WIRE_NAME, MeshSettings
+from antline.store import ledger as history
+from antline.store.ledger import Ledger
 from antline.tasks import spawn
 from antline.text import one_line
 from antline.tools import MeshSend
@@ -36,10 +40,11 @@ KNOWS_SESSIONS = ("antline", "diploid")
 class Outbox:
     def __init__(
         self,
+        agents: Agents,
         peers: Peers,
         ledger: Ledger,
         inbox: Inbox,
-        delivery: Delivery,
+        runner: Runner,
         client: Client,
     ) -> None:
         self.settings = MeshSettings()
@@ -47,63 +52,64 @@ class Outbox:
         self._peers = peers
         self._ledger = ledger
         self._inbox = inbox
-        self._delivery = delivery
+        self._agents = agents
+        self._runner = runner
         self._client = client
+        self._lines: dict[tuple[str, str], Line] = defaultdict(Line)  # By sender and URL.
 
     async def send(self, caller: Caller, call: MeshSend) -> tuple[Result, Message | None]:
         """The result, and the reply if the call waited for one and it came."""
         agent, to, ref = caller.require_agent(), call.agent.strip().lower(), call.ref or None
         _check(call, to)
-        await self._ledger.settled(ref)
-        parents = self._ledger.with_id(ref) if ref else []
+        parents = self._ledger.with_id(ref)
         ours = history.exchanged(parents, agent.name, to)
         if any(parent.reply == "end" and parent.state != "failed" for parent in ours):
             cause = f"{ref} closed its thread. Leave out ref to start a new one"
             return wording.result(outcome.failure("thread-closed", cause), None, to), None
         message_id = secrets.token_hex(8)
-        origin = caller.session.root_id if caller.session else ""
+        origin = caller.session.root_id if caller.session else None
         envelope = Envelope(agent.name, to, message_id, call.action, call.reply, call.message, ref)
         if to == EVERYONE:
-            shares = await asyncio.shield(spawn(self._broadcast(agent, envelope, origin, parents)))
+            shares = await asyncio.shield(spawn(self._broadcast(envelope, origin, parents)))
             return wording.broadcast_result(shares, message_id), None
 
         peer = self._peers.find(to)
         if not isinstance(peer, Peer) or not (peer.url or peer.source == "local"):
             return wording.result(self._no_route(to, peer), None, to), None
-        question = next((p for p in reversed(ours) if p.sender == to and p.digest), None)
+        question = next(
+            (p for p in reversed(ours) if p.sender == to and p.direction != "out"), None
+        )
         session, from_session = _session_tokens(peer, question, call.session)
         envelope = replace(envelope, session=session, from_session=from_session)
         # Shielded, so that a caller who gives up cannot leave a message half accepted.
-        sending = asyncio.shield(
-            spawn(self._post(agent, envelope, peer, origin, parents, question))
-        )
+        sending = asyncio.shield(spawn(self._post(envelope, peer, origin, parents, question)))
         notes = _caveats(call, envelope, parents)
-        if call.wait and (refusal := self._wait_refusal(agent, caller)):
+        try:
+            if call.wait and (reply := await self._wait(caller, envelope, sending, call.wait)):
+                return wording.answered_result(await sending, message_id, reply), reply
+            if call.wait:
+                unasked = "" if call.reply == "yes" else f" With reply:{call.reply}, none is owed."
+                notes.append(f"No reply came within {call.wait:g} s.{unasked}")
+        except NotAllowed as refusal:
             notes.append(f"Did not wait. {refusal}")
-        elif call.wait:
-            if reply := await self._await_reply(caller, envelope, sending, call.wait):
-                return wording.answered_result(sending.result(), message_id, reply), reply
-            unasked = "" if call.reply == "yes" else f" With reply:{call.reply}, none is owed."
-            notes.append(f"No reply came within {call.wait:g} s.{unasked}")
         sent = await sending
         if call.reply == "yes":
-            notes.append(wording.how_reply_arrives(agent, caller, to))
+            notes.append(wording.how_reply_arrives(agent, caller.state, to))
         return wording.result(sent, message_id, to, notes), None
 
-    async def _await_reply(
+    async def _wait(
         self, caller: Caller, envelope: Envelope, sending: Awaitable[Outcome], wait_s: float
     ) -> Message | None:
         """The reply may come before the send ends, and even though the send seems to fail."""
-        with self._delivery.awaiting(caller, envelope.to, envelope.id) as answer:
+        agent = caller.require_agent()
+        if agent.guards.paused and not caller.person:
+            raise NotAllowed("You are paused. Finish the turn.")
+        wait = Wait(envelope.to, envelope.id, caller.state, caller.hosted)
+        with self._runner.waiting(agent, wait) as answer:
             if (await sending).state != "error" or answer.done():
                 with suppress(TimeoutError):
                     return await asyncio.wait_for(answer, wait_s)
         return None
-
-    def _wait_refusal(self, agent: Agent, caller: Caller) -> str | None:
-        if agent.paused and not caller.person:
-            return "You are paused. Finish the turn."
-        return self._delivery.fetch_refusal(caller.session)
 
     def _no_route(self, name: str, found: Peer | str | None) -> Outcome:
         if isinstance(found, Peer):
@@ -116,40 +122,43 @@ class Outbox:
 
     async def _post(
         self,
-        agent: Agent,
         envelope: Envelope,
         peer: Peer,
-        origin: str,
+        origin: str | None,
         parents: list[Message],
         question: Message | None,
     ) -> Outcome:
-        shares = await self._carry(agent, envelope, [peer], origin, parents)
+        shares = await self._carry(envelope, [peer], origin, parents)
         if question and peer.source != "local" and shares[peer.name].state != "error":
             self._ledger.mark_answered(question)
         return shares[peer.name]
 
     async def _broadcast(
-        self, agent: Agent, envelope: Envelope, origin: str, parents: list[Message]
+        self, envelope: Envelope, origin: str | None, parents: list[Message]
     ) -> dict[str, Outcome]:
         """Once to each URL. Anyone can write a registry row, so those peers are left out."""
         by_url: dict[str | None, list[Peer]] = defaultdict(list)
         for peer in (await self._peers.listing()).peers:
             vouched_for = peer.source == "local" or (peer.url and peer.source != "registry")
-            if vouched_for and peer.name != agent.name:
+            if vouched_for and peer.name != envelope.sender:
                 by_url[peer.url].append(peer)
-        posts = (self._carry(agent, envelope, each, origin, parents) for each in by_url.values())
+        posts = (self._carry(envelope, each, origin, parents) for each in by_url.values())
         return {name: x for shares in await asyncio.gather(*posts) for name, x in shares.items()}
 
     async def _carry(
         self,
-        agent: Agent,
         envelope: Envelope,
         peers: Sequence[Peer],
-        origin: str,
+        origin: str | None,
         parents: list[Message],
     ) -> dict[str, Outcome]:
         """Take one message to peers that share a node, and keep a record for each of them."""
-        rows = {peer.name: self._ledger.draft(envelope, peer.name, "sending") for peer in peers}
+        rows = {
+            peer.name: envelope.as_row(
+                self._ledger.next_seq(), time.time(), "out", peer.name, "sending"
+            )
+            for peer in peers
+        }
         for row in rows.values():
             row.origin = origin
             row.thread = envelope.ref and history.thread_of(parents, envelope.ref)
@@ -157,7 +166,7 @@ class Outbox:
             # Recorded first, as a reply may come before the answer does. How that reply is taken
             # depends on a record that asks for one or closes the thread, so those cannot wait.
             self._ledger.add(list(rows.values()), urgent=envelope.reply != "no")
-            sent, response = await sender.post(self._client, agent.key, envelope, url)
+            sent, response = await self._post_in_order(envelope, url)
         else:
             sent, response = await self._hand_over(envelope, origin)
         shares = dict.fromkeys(rows, sent)
@@ -178,12 +187,22 @@ class Outbox:
                 self._ledger.add([row])
         return shares
 
-    async def _hand_over(self, envelope: Envelope, origin: str) -> tuple[Outcome, Response]:
+    async def _post_in_order(self, envelope: Envelope, url: str) -> tuple[Outcome, Response | None]:
+        line, key = self._lines[envelope.sender, url], self._agents.signing_keys[envelope.sender]
+        async with line.turn() as budget_s:
+            if budget_s < sender.LEAST_S:
+                return outcome.failure("unreachable", "earlier sends to it used up the time"), None
+            sent, response = await sender.post(self._client, key, envelope, url, budget_s)
+            if response:
+                line.last_answer = time.monotonic()
+            return sent, response
+
+    async def _hand_over(self, envelope: Envelope, origin: str | None) -> tuple[Outcome, Response]:
         """Local mail takes the same path as a peer's, without the HTTP hop."""
         try:
             if len(wrap(envelope)) > (limit := self.settings.max_body_bytes):
                 raise Refusal(413, "too-large", f"the message is larger than {limit} bytes")
-            answer = await self._inbox.accept(Letter(envelope, envelope.text()), origin)
+            answer = await self._inbox.accept(Letter(envelope, envelope.text()), "local", origin)
         except Refusal as refusal:
             answer = refusal.answer
         response = Response(answer.status, answer.body)

@@ -1,233 +1,177 @@
-"""Live sessions: the hosts that report them, the agents they belong to, and who is running."""
+"""The open sessions: which agent each belongs to, and what the core has to tell it."""
 
-import asyncio
-import hashlib
+import logging
 import secrets
 import time
-from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
-from itertools import chain, islice
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, NamedTuple
 
-import msgspec
-
-from antline.errors import NotConfigured, NotFound
-from antline.field.trace import MAX_LABEL, Claim, cut
-from antline.field.view import View
+from antline import tools
+from antline.core import effects, turns
+from antline.core.agent import Agent
+from antline.core.session import SessionState
+from antline.errors import NotConfigured
+from antline.field.trace import Claim
 from antline.field.workspace import workspace_of
 from antline.home import Home
-from antline.node.agents import Agent, Agents
+from antline.node import wording
+from antline.node.agents import Agents
 from antline.node.binding import bind
+from antline.node.connection import Connection, OpenSession, holder_of
+from antline.node.presence import Presence
+from antline.node.runner import Runner
+from antline.protocol.adapters import Binding, Bound, Notice, Open, Reconfigured
+from antline.settings import FieldSettings
+from antline.store.agents import add_turn
+from antline.store.database import Store
 
-MAX_PRESENCE = 8  # Names shown. More would cost tokens at every coming and going.
-TEXT_LIMIT = 16_000
-_FLEET = "fleet"  # The circle of the sessions that other workspaces and nodes are told of.
-
-
-@dataclass(eq=False)
-class Host:
-    """One adapter's connection."""
-
-    push: Callable[[dict[str, object]], object]
-    name: str = ""
-    inside: bool = False  # It was started from an agent's shell, so it belongs to no agent.
-    sessions: dict[str, "Session"] = field(default_factory=dict)
-
-
-class Opening(msgspec.Struct, forbid_unknown_fields=True):
-    """What an adapter reports of a session. docs/adapters.md explains each field."""
-
-    session: Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
-    cwd: str
-    root: str | None = None
-    agent: str | None = None
-    preset: str | None = None
-    label: str | None = None
-    role: str | None = None
-    created: float | None = None
-    busy: bool = False
-    cannot_wake: str | None = None
-    human_signal: bool = True
-    turns: bool = True
-    text_limit: Annotated[int, msgspec.Meta(ge=4000)] = TEXT_LIMIT
-    holding: list[int] = []
-
-
-class CountedWake(NamedTuple):
-    """What it takes to undo the count."""
-
-    agent: Agent
-    noted_before: float | None
-
-
-class Session:
-    def __init__(self, host: Host, info: Opening, node_id: str, hosts: list[Host]) -> None:
-        self._hosts = hosts
-        self.host = host
-        self.info = info
-        self.id = info.session
-        self.root_id = info.root or info.session
-        self.is_root = self.root_id == self.id
-        self.created = info.created or time.time()
-        self.cwd = Path(info.cwd)
-        self.workspace = workspace_of(self.cwd)
-        self.bound: Agent | None = None
-        self.unbound_because: str | None = None
-        # Hosts choose ids, and two may choose the same. A resumed session is the same holder.
-        identity = msgspec.json.encode([host.name, info.agent, info.cwd, self.root_id, self.id])
-        holder = f"session:{hashlib.sha256(identity).hexdigest()[:16]}"
-        if any(twin.holder.holder == holder for each in hosts for twin in each.sessions.values()):
-            holder += f":{secrets.token_hex(4)}"  # One that was started twice is two holders.
-        self.holder: Claim = Claim(holder, node_id, while_live=True)
-        self.view = View(self.holder)
-        self.cursor: str | None = None  # Names the last field text that it was sent.
-
-        self.busy = False
-        self.last_step: float | None = None
-        self.wake_timer: asyncio.TimerHandle | None = None  # Runs while a wake is unanswered.
-        self.failed_wakes = 0  # In a row. Each may have cost a turn.
-        self.unanswered_wakes = 0  # Since the host last spoke.
-        self.last_wake: CountedWake | None = None  # Until the host's next report.
-        self.unaccounted = False  # No person started this turn, and the breaker has not counted it.
-        self.told_held: set[tuple[str, str]] = set()  # Each sender and reason is said once.
-        self.last_asked = time.monotonic()  # For mail.
-        self.begin_turn()
-
-    def begin_turn(self) -> None:
-        self.joined = 0  # Messages that joined this turn after its start.
-        self.fetches = 0
-        self.told_waiting = 0
-
-    @property
-    def wakes_in_vain(self) -> int:
-        return self.failed_wakes + self.unanswered_wakes
-
-    @property
-    def root(self) -> "Session | None":
-        """Some hosts give a subagent an adapter of its own, so the root may be on another."""
-        kin = (host for host in self._hosts if host.name == self.host.name)
-        roots = (host.sessions.get(self.root_id) for host in chain([self.host], kin))
-        return next((root for root in roots if root and root.cwd == self.cwd), None)
-
-    @property
-    def agent(self) -> Agent | None:
-        root = self if self.is_root else self.root
-        return root.bound if root and not self.host.inside else None
-
-    @property
-    def author(self) -> str:
-        if self.bound:
-            return self.bound.name
-        return cut(self.info.label or "", MAX_LABEL) or self.id[-6:]
-
-    @property
-    def role(self) -> str:
-        return self.info.role or ("root" if self.is_root else "subagent")
-
-    def tell(self, event: str, **fields: object) -> None:
-        self.host.push({"event": event, "session": self.id, **fields})
+log = logging.getLogger(__name__)
 
 
 class Sessions:
-    def __init__(self, home: Home, agents: Agents, node_id: str) -> None:
-        self.hosts: list[Host] = []
-        self.on_presence: Callable[[], object] = lambda: None  # A session began or ended a turn.
+    def __init__(
+        self, home: Home, store: Store, agents: Agents, runner: Runner, node_id: str
+    ) -> None:
+        self.connections: set[Connection] = set()
+        self.presence = Presence()
+        self.on_end: Callable[[OpenSession], object] = lambda session: None
         self._home = home
+        self._store = store
         self._agents = agents
+        self._runner = runner
         self._node_id = node_id
-        self._running: dict[Hashable, dict[Session, None]] = {}
-        self._circles: dict[Session, list[Hashable]] = {}
+        self._field_prompt = ""
+        self._by_state: dict[SessionState, OpenSession] = {}
+        self._families: dict[object, list[OpenSession]] = {}
+        runner.on_session = self._carry_out
 
-    def __iter__(self) -> Iterator[Session]:
-        return (session for host in self.hosts for session in host.sessions.values())
+    def __iter__(self) -> Iterator[OpenSession]:
+        return iter(self._by_state.values())
 
-    def get(self, host: Host, session_id: str) -> Session:
-        if session := host.sessions.get(session_id):
-            return session
-        raise NotFound(f"The session {session_id!r} is not open.")
+    def __getitem__(self, state: SessionState) -> OpenSession:
+        return self._by_state[state]
 
-    def open(self, host: Host, info: Opening) -> Session:
+    def open(self, connection: Connection, facts: Open) -> OpenSession:
         """Opening a session again updates what is known of it."""
-        session = host.sessions.get(info.session) or Session(host, info, self._node_id, self.hosts)
-        host.sessions[session.id] = session
-        session.info, session.created = info, info.created or session.created
-        self.rebind(session)
+        if session := connection.sessions.get(facts.session):
+            self._runner.handle(session.owner, turns.update, session.state, facts)
+        else:
+            session = self._add(connection, facts)
+        self._bind_family(session)
         return session
 
-    def close(self, session: Session) -> None:
-        self.set_busy(session, False)
-        self._move(session, None)
-        del session.host.sessions[session.id]
+    def close(self, session: OpenSession) -> None:
+        self._runner.handle(session.owner, turns.closed, session.state)
+        self._remove(session)
 
-    def rebind(self, session: Session) -> bool:
-        """Apply the binding rules. True if the session's agent changed."""
-        agent, problem = self.agent_for(session)
-        if problem and problem != session.unbound_because and not session.host.inside:
-            session.tell("notice", text=f"This session has no agent: {problem}.")
-        session.unbound_because = problem
-        before = session.bound
-        self._move(session, agent)
-        return agent is not before
+    def disconnect(self, connection: Connection) -> None:
+        connection.lost = True
+        self.connections.remove(connection)
+        for session in reversed(list(connection.sessions.values())):  # Subagents first.
+            if grace_s := connection.grace_s:
+                self._runner.handle(session.owner, turns.disconnected, session.state, grace_s)
+            else:
+                self.close(session)
 
-    def agent_for(self, session: Session) -> tuple[Agent | None, str | None]:
-        """The agent that the rules give a session, or what keeps them from giving one."""
-        if session.host.inside:
+    def configure(self, field: FieldSettings) -> None:
+        """The settings have changed, and with them perhaps a session's agent or its prompt."""
+        self._field_prompt = tools.FIELD_PROMPT if field.prompt_section else ""
+        self.presence.all_share_workspace = field.scope in ("workspace", "fleet")
+        for session in self:
+            if session.state.is_root:
+                self._bind_family(session)
+        for session in self:
+            self._tell_binding(session)
+        for connection in self.connections:
+            connection.push(Reconfigured(""))
+
+    def binding(self, agent: Agent | None) -> Binding:
+        """A session's agent, and the standing prompt for each group of tools that it has."""
+        mesh = tools.mesh_prompt(agent.name) if agent else ""
+        return Binding(agent.name if agent else None, {"mesh": mesh, "field": self._field_prompt})
+
+    def agent_for(self, connection: Connection, facts: Open) -> tuple[Agent | None, str | None]:
+        """The agent that the rules give a root session, or what keeps them from giving one."""
+        if connection.inside:
             return None, "its host was started from an agent's shell"
-        if not session.is_root:
-            return None, None
+        folders = Path(facts.cwd), workspace_of(Path(facts.cwd))
         try:
-            name = bind(
-                self._agents.tables,
-                self._home,
-                named=session.info.agent,
-                session_id=session.id,
-                preset=session.info.preset,
-                folders=(session.cwd, session.workspace),
-            )
+            return self._agents.get(bind(self._agents.tables, self._home, facts, folders)), None
         except NotConfigured as error:
             return None, str(error)
-        return self._agents.get(name or ""), None
 
-    def set_busy(self, session: Session, busy: bool, *, shares_workspace: bool = False) -> None:
-        """Outside its own tree, a session is listed only if it has a name, or writes there."""
-        if busy == session.busy:
+    def _add(self, connection: Connection, facts: Open) -> OpenSession:
+        state, holder = SessionState(facts, time.time()), holder_of(connection, facts)
+        session = OpenSession(connection, state, Claim(holder, self._node_id, while_live=True))
+        family = self._families.setdefault(session.family, [])
+        if any(x.holder == session.holder and not x.connection.lost for x in family):
+            holder += f":{secrets.token_hex(4)}"  # One that was started twice is two holders.
+            session = OpenSession(connection, state, Claim(holder, self._node_id, while_live=True))
+        family.append(session)
+        connection.sessions[session.id] = self._by_state[state] = session
+        agent, root = self._place_of(session)
+        session.owner = agent or session.owner
+        self._runner.handle(session.owner, turns.opened, state, root)
+        self._tell_binding(session)  # Should our answer come late, the adapter may not wait for it.
+        return session
+
+    def _remove(self, session: OpenSession) -> None:
+        del session.connection.sessions[session.id], self._by_state[session.state]
+        family = self._families[session.family]
+        family.remove(session)
+        self._bind_family(session)
+        if not family:
+            del self._families[session.family]
+        self.on_end(session)
+
+    def _bind_family(self, session: OpenSession) -> None:
+        """Move each of its family to where it now belongs. Subagents go where their root does."""
+        family = self._families[session.family] if session.state.is_root else []
+        for each in sorted(family, key=lambda each: not each.state.is_root):
+            agent, root = self._place_of(each)
+            if (agent, root) != (each.agent, each.state.root) and not each.connection.lost:
+                self._runner.handle(each.owner, turns.leave, each.state)
+                each.owner = agent or Agent()
+                self._runner.handle(each.owner, turns.join, each.state, root)
+
+    def _place_of(self, session: OpenSession) -> tuple[Agent | None, SessionState]:
+        """The session's agent and its root. It is told once if a fault leaves it without one."""
+        connection, state = session.connection, session.state
+        if not state.is_root and not connection.inside:
+            roots = (each for each in self._families[session.family] if each.state.is_root)
+            root = max(roots, key=lambda each: each.connection is connection, default=None)
+            return (root.agent, root.state) if root else (None, state)
+        agent, problem = self.agent_for(connection, state.facts)
+        if problem and problem != session.unbound_because and not connection.inside:
+            connection.push(Notice(session.id, f"This session has no agent: {problem}."))
+        session.unbound_because = problem
+        return agent, state
+
+    def _tell_binding(self, session: OpenSession) -> None:
+        binding = self.binding(session.agent)
+        session.connection.push(Bound(session.id, binding.agent, binding.prompts))
+
+    def _carry_out(self, agent: Agent, effect: effects.OnSession) -> None:
+        if not (session := self._by_state.get(effect.session)):  # It is from before a restart.
             return
-        session.busy = busy
-        self.on_presence()
-        if busy:
-            self._circles[session] = [(session.cwd, session.root_id)]
-            if session.bound or shares_workspace:
-                self._circles[session] += [session.workspace, _FLEET]
-            for circle in self._circles[session]:
-                self._running.setdefault(circle, {})[session] = None
-            return
-        for circle in self._circles.pop(session):
-            del self._running[circle][session]
-            if not self._running[circle]:
-                del self._running[circle]
+        connection = session.connection
+        match effect:
+            case effects.Tell(_, event):
+                connection.push(event)
+            case effects.Ping():
+                connection.ping().add_done_callback(lambda _: self._answered_ping(session))
+            case effects.Alert(state, cause):
+                log.warning("%s agent=%s host=%s", cause, agent.name, connection.host)
+                connection.push(Notice(session.id, wording.alert(agent, state, cause)))
+            case effects.TurnBegan():
+                self.presence.enter(session)
+            case effects.TurnEnded():
+                self.presence.leave(session)
+                if agent.name:
+                    add_turn(self._store, agent.name, connection.host, effect, agent.now)
+            case effects.Dropped():
+                self._remove(session)
 
-    def running_for_fleet(self) -> list[str]:
-        running = islice(self._running.get(_FLEET, ()), MAX_PRESENCE)
-        return sorted({session.author for session in running})
-
-    def running_near(self, session: Session, *, in_fleet: bool) -> list[str]:
-        """The other agents of this node that are running in the session's scopes, nearest first."""
-        circles = [(session.cwd, session.root_id), session.workspace, *[_FLEET] * in_fleet]
-        names = {
-            other.author: None
-            for circle in circles
-            for other in islice(self._running.get(circle, ()), MAX_PRESENCE + 1)
-            if other is not session and not (other.bound and other.bound is session.bound)
-        }
-        return list(names)
-
-    def _move(self, session: Session, agent: Agent | None) -> None:
-        if session.bound is not agent:
-            if session.bound:
-                self._agents.detach(session.bound, session)
-            if agent:
-                self._agents.attach(agent, session)
-            session.bound = agent
-        if agent:
-            agent.sessions.sort(key=lambda each: each.created)
+    def _answered_ping(self, session: OpenSession) -> None:
+        if session.state in self._by_state:
+            self._runner.handle(session.owner, turns.sign_of_life, session.state)

@@ -3,52 +3,44 @@
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from antline import tools
-from antline.errors import AntlineError, NotConfigured
+from antline.core import delivery, prompt
+from antline.errors import AntlineError, NotAllowed, NotConfigured, NotFound
 from antline.field.board import Board
 from antline.field.trace import MAX_DETAIL, Trace
 from antline.field.view import headline
-from antline.mesh import outcome, prompt
+from antline.mesh import outcome
 from antline.mesh.address import url_fault
 from antline.mesh.identity import Peer
 from antline.mesh.keys import fingerprint
 from antline.mesh.sync import sync
 from antline.node import wording
 from antline.node.caller import Caller
-from antline.node.sessions import TEXT_LIMIT
+from antline.node.node import Node
 from antline.node.traces import describe
-from antline.text import block_quote, clip, count, duration, first_bytes, quote, size
-
-if TYPE_CHECKING:
-    from antline.node.node import Node
+from antline.protocol.adapters import TEXT_LIMIT, ToolResult
+from antline.text import block_quote, clip, count, duration, first_bytes, quote, size, without_login
 
 MAX_LISTED = 50  # Rows of a list that a model is shown. Commands and scripts get them all.
 
 
-class Result(msgspec.Struct):
-    text: str  # For a model.
-    data: Any = None  # For a program.
-    error: bool = False
-    receipts: list[int] = []  # The mail that is in the text.
-
-
-async def run(node: "Node", caller: Caller, call: tools.Tool, *, force: bool = False) -> Result:
+async def run(node: Node, caller: Caller, call: tools.Tool, *, force: bool = False) -> ToolResult:
     match call:
         case tools.MeshSend():
             return await _send(node, caller, call)
         case tools.MeshInbox():
-            mail = node.delivery.fetch(caller, call.id)
+            mail = _fetch(node, caller, call.id)
             messages = [message.public() for message in mail.messages]
-            return Result(mail.text or "No mail is waiting.", messages, receipts=mail.receipts)
+            return ToolResult(mail.text or "No mail is waiting.", messages, receipts=mail.receipts)
         case tools.StigmergyLeave():
             board, trace = await node.traces.leave(caller, call)
             did = "Claimed" if trace.claim else "Left"
             text = f"{did} {quote(trace.key)} in the {board.scope} field.{_unsaved(board)}"
-            return Result(text, describe(board, trace))
+            return ToolResult(text, describe(board, trace))
         case tools.StigmergyRead():
             return await _read(node, caller, call.keys or [])
         case tools.StigmergyClear():
@@ -57,36 +49,48 @@ async def run(node: "Node", caller: Caller, call: tools.Tool, *, force: bool = F
             text = f"There is no trace {key}."
             if cleared:
                 text = f"Cleared {key} from the {cleared.scope} field.{_unsaved(cleared)}"
-            return Result(text, {"cleared": bool(cleared), "scope": cleared and cleared.scope})
+            return ToolResult(text, {"cleared": bool(cleared), "scope": cleared and cleared.scope})
     try:
         return _as_json(await _directory(node, caller, call))
     except AntlineError as error:
         return _as_json({"state": "error", "status": error.code, "detail": str(error)})
 
 
-async def _send(node: "Node", caller: Caller, call: tools.MeshSend) -> Result:
+async def _send(node: Node, caller: Caller, call: tools.MeshSend) -> ToolResult:
     try:
         data, reply = await node.outbox.send(caller, call)
     except NotConfigured as error:
         refused = outcome.failure(error.code, str(error).rstrip("."))
         data, reply = wording.result(refused, None, call.agent), None
-    result = _as_json(data)
-    if reply:
-        result.receipts = [reply.seq]
-        # A subagent has no mesh_inbox with which to get the rest.
-        limit = (
-            caller.session.info.text_limit if caller.session and caller.session.is_root else None
-        )
-        if "reply" in data and limit and size(reply.body) > limit:
-            shown = reply.public() | {
-                "body": first_bytes(reply.body, limit),
-                "clipped": prompt.the_rest(reply),
-            }
-            result.text = _as_json(data | {"reply": shown}).text
-    return result
+    result, state = _as_json(data), caller.state
+    if not reply:
+        return result
+    # A subagent has no mesh_inbox with which to get the rest.
+    if "reply" in data and state and state.is_root and size(reply.body) > state.facts.text_limit:
+        body = first_bytes(reply.body, state.facts.text_limit)
+        shown = reply.public() | {"body": body, "clipped": prompt.the_rest(reply)}
+        result = _as_json(data | {"reply": shown})
+    return ToolResult(result.text, data, result.error, [reply.seq])
 
 
-async def _directory(node: "Node", caller: Caller, call: tools.Tool) -> dict[str, Any]:
+def _fetch(node: Node, caller: Caller, message_id: str | None) -> delivery.Mail:
+    """Waiting mail, or the whole of the messages with one id."""
+    agent, state, handle = caller.require_agent(), caller.state, node.runner.handle
+    if caller.shell:
+        raise NotAllowed("Mail goes to the agent's own session, not to its shell.")
+    if state and not state.is_root:
+        raise NotAllowed("A subagent has no inbox. It gets only the replies that it waits for.")
+    if not message_id:
+        return handle(agent, delivery.fetch, state, caller.hosted, node.ledger.get)
+    rows = node.ledger.with_id(message_id)
+    mine = [m for m in rows if m.recipient == agent.name and m.state in ("pending", "seen")]
+    if not mine:
+        raise NotFound(f"You have no message with the id {message_id!r}.")
+    handle(agent, delivery.fetch_these, state, caller.hosted, mine)
+    return delivery.Mail(mine, [prompt.render(message) for message in mine])
+
+
+async def _directory(node: Node, caller: Caller, call: tools.Tool) -> dict[str, Any]:
     """The tools that deal in peers. A person may list and sync without naming an agent."""
     if not caller.person and (caller.hosted or not isinstance(call, tools.MeshList)):
         caller.require_agent()
@@ -107,16 +111,18 @@ async def _directory(node: "Node", caller: Caller, call: tools.Tool) -> dict[str
         return {"state": "synced", **asdict(report), "detail": detail}
     agent = caller.require_agent()
     if isinstance(call, tools.MeshRegister):
-        url, ousted = await node.directory.register(agent, call.ttl or 0, take_over=caller.person)
+        url, ousted = await node.directory.register(
+            agent.name, call.ttl or 0, take_over=caller.person
+        )
         detail = f"{agent.name} is registered at {url}."
         detail += f" It replaced another key, {ousted}." if ousted else ""
         return {"state": "registered", "name": agent.name, "url": url, "detail": detail}
-    was_there = await node.directory.deregister(agent)
+    was_there = await node.directory.deregister(agent.name)
     detail = f"{agent.name} {'is no longer' if was_there else 'was not'} in the registry."
     return {"state": "removed", "name": agent.name, "detail": detail}
 
 
-def _peer_row(node: "Node", peer: Peer, caller: Caller) -> dict[str, object]:
+def _peer_row(node: Node, peer: Peer, caller: Caller) -> dict[str, object]:
     reachable = bool(peer.url and not url_fault(peer.url))
     if agent := node.agents.get(peer.name):
         reachable = agent.takes_mail
@@ -125,7 +131,7 @@ def _peer_row(node: "Node", peer: Peer, caller: Caller) -> dict[str, object]:
         "role": peer.role,
         "description": peer.description,
         "platform": peer.platform,
-        "url": peer.url,
+        "url": peer.url and without_login(peer.url),
         "reachable": reachable,
         "verified": bool(peer.public_key),
         "source": peer.source,
@@ -135,9 +141,9 @@ def _peer_row(node: "Node", peer: Peer, caller: Caller) -> dict[str, object]:
     return row
 
 
-async def _read(node: "Node", caller: Caller, keys: Sequence[str]) -> Result:
+async def _read(node: Node, caller: Caller, keys: Sequence[str]) -> ToolResult:
     found, problems = await node.traces.read(caller, keys)
-    room = caller.session.info.text_limit if caller.session else TEXT_LIMIT
+    room = caller.state.facts.text_limit if caller.state else TEXT_LIMIT
     parts: list[str] = []
     for number, (board, trace) in enumerate(found):
         part = _trace_text(board, trace, node.settings.field.max_text_chars)
@@ -155,7 +161,7 @@ async def _read(node: "Node", caller: Caller, keys: Sequence[str]) -> Result:
     ]:
         parts.append(f"No trace has the key {', '.join(missing)}.")
     text = "\n".join([*(parts or ["The field is empty."]), *problems])
-    return Result(text, {"traces": [describe(*pair) for pair in found], "problems": problems})
+    return ToolResult(text, {"traces": [describe(*pair) for pair in found], "problems": problems})
 
 
 def _trace_text(board: Board, trace: Trace, max_chars: int) -> str:
@@ -175,10 +181,10 @@ def _unsaved(board: Board) -> str:
     return ""
 
 
-def _as_json(data: dict[str, Any]) -> Result:
+def _as_json(data: dict[str, Any]) -> ToolResult:
     """A model gets the data with its long lists cut, and its empty values left out."""
     shown = {key: _brief(value) for key, value in data.items() if value not in (None, [])}
-    return Result(msgspec.json.encode(shown).decode(), data, data.get("state") == "error")
+    return ToolResult(msgspec.json.encode(shown).decode(), data, data.get("state") == "error")
 
 
 def _brief(value: object) -> object:

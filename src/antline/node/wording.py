@@ -1,13 +1,13 @@
-"""What a sender is told. It must never believe that more happened than did."""
+"""What a sender and the person are told. Neither must believe that more happened than did."""
 
 from collections.abc import Mapping, Sequence
 
-from antline.mesh.ledger import Message
+from antline.core.agent import Agent
+from antline.core.effects import AlertCause
+from antline.core.message import Message
+from antline.core.policy import REASONS
+from antline.core.session import SessionState
 from antline.mesh.outcome import Outcome, failure
-from antline.mesh.policy import REASONS
-from antline.node.agents import Agent
-from antline.node.caller import Caller
-from antline.node.waking import cannot_wake
 from antline.text import count, one_line
 
 _DELIVERED = {
@@ -66,16 +66,36 @@ def broadcast_result(shares: Mapping[str, Outcome], message_id: str) -> dict[str
     }
 
 
-def how_reply_arrives(agent: Agent, caller: Caller, peer: str) -> str:
+def alert(agent: Agent, session: SessionState, cause: AlertCause) -> str:
+    name = agent.name
+    if cause == "unresponsive":
+        return f"{name} cannot be woken here. Its mail waits, or goes to another of its sessions."
+    speak = "Write to it, or run" if session.facts.human_signal else "To go on, run"
+    return (
+        f"Mail has started {count(agent.guards.turns, 'turn')} of {name} with no word from you, "
+        f"so it starts no more. {speak} `antline resume {name}`."
+    )
+
+
+def cannot_wake(session: SessionState) -> str | None:
+    """Why a wake would be of no use, if it would."""
+    if session.wakeable:
+        return None
+    if not session.responsive:
+        return "its host has not acted on three wakes or pings in a row"
+    return session.facts.cannot_wake or "its host reports no turns"
+
+
+def how_reply_arrives(agent: Agent, asker: SessionState | None, peer: str) -> str:
     """Empty when the reply will wake the sender, as it expects."""
-    session = agent.session_for(caller.session.root_id if caller.session else None)
-    if caller.session and not caller.session.is_root:
+    session = agent.session_for(asker.root.id if asker else None)
+    if asker and not asker.is_root:
         return "The reply goes to your root agent, not to you."
     if not session:
         return f"The reply will be stored for {agent.name}, which has no live session to wake."
     if peer not in agent.wake_list:
         cause = f"{peer} is not in your wake list"
-    elif agent.paused:
+    elif agent.guards.paused:
         cause = "you are paused"
     elif agent.tripped:
         cause = "you have used up your turns until a person speaks"
@@ -86,9 +106,10 @@ def how_reply_arrives(agent: Agent, caller: Caller, peer: str) -> str:
 
 def _detail(sent: Outcome, to: str) -> str:
     if sent.state == "error":
-        certain = "may have arrived" not in sent.cause
         durable = f" Durable route: {sent.durable}" if sent.durable else ""
-        return f"{'Not delivered' if certain else 'Not confirmed'}: {sent.cause}.{durable}"
+        if sent.may_have_arrived:
+            return f"Not confirmed: {sent.cause}. The message may have arrived.{durable}"
+        return f"Not delivered: {sent.cause}.{durable}"
     if sent.state == "stored":
         return f"{to} was not woken: it has no live session. The message is stored for its next."
     if sent.mode == "inject":

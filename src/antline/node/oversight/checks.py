@@ -1,25 +1,22 @@
 """What holds mail back, as far as the node's own state tells. Nothing here uses the network."""
 
-import re
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
 
+from antline.core.agent import Agent
+from antline.core.message import Message
 from antline.mesh.gate import admits
 from antline.mesh.keys import fingerprint
-from antline.mesh.ledger import Message
-from antline.node import waking
-from antline.node.agents import Agent
+from antline.node import wording
+from antline.node.connection import OpenSession
 from antline.node.node import Node
 from antline.node.oversight import reports
 from antline.node.oversight.finding import Finding, Level, key_conflict
-from antline.node.sessions import Session
+from antline.protocol.reports import RefusalReport
 from antline.text import count, duration
 
 FRESH_S = 3600  # A refusal that is older may have been put right at the other end.
 LONG_STEP_S = 1800
-_WRONG_KEY = re.compile(r"does not match this node's key for (\S+)")
-_NO_KEY = re.compile(r"has no key for (\S+)")
 
 
 def holding_back(node: Node, latest: Sequence[Message], *, person: bool = True) -> list[Finding]:
@@ -29,13 +26,13 @@ def holding_back(node: Node, latest: Sequence[Message], *, person: bool = True) 
     for agent in node.agents.values():
         findings += _guards(agent, person)
         findings += _wake_list(agent)
-        findings += _adapter(agent)
+        findings += _adapter(node, agent)
     return sorted(findings, key=lambda finding: finding.level != "fail")
 
 
 def last_heard(latest: Sequence[Message]) -> dict[str, float]:
     """When each sender's mail was last accepted."""
-    return {message.sender: message.at for message in latest if message.digest is not None}
+    return {message.sender: message.at for message in latest if message.direction != "out"}
 
 
 def _node(node: Node) -> Iterator[Finding]:
@@ -59,8 +56,7 @@ def _node(node: Node) -> Iterator[Finding]:
     for board in node.boards.all():
         if board.problem and board.scope != "fleet":
             yield Finding("warn", "field", "field-store", board.problem, "Repair or remove it.")
-    unbound = (s for s in node.sessions if s.unbound_because and not s.host.inside)
-    for host, cause in {(s.host.name, s.unbound_because): None for s in unbound}:
+    for host, cause in reports.unbound(node):
         text = f"A {host} session has no agent: {cause}."
         fix = f"Start it with `antline run NAME -- {host}`, or change the agents' settings."
         yield Finding("warn", "adapters", "unbound-session", text, fix)
@@ -72,22 +68,20 @@ def _refusals(node: Node, heard: dict[str, float]) -> Iterator[Finding]:
     yield from {(each.code, each.fix): each for each in found if each}.values()
 
 
-def _refusal(node: Node, refusal: dict[str, Any], heard: dict[str, float]) -> Finding | None:
-    source, reason, at = refusal["source"], str(refusal["reason"]), refusal["at"]
+def _refusal(node: Node, refusal: RefusalReport, heard: dict[str, float]) -> Finding | None:
+    source, name, at = refusal.source, refusal.sender or "", refusal.at
     level: Level = "fail" if time.time() - at < FRESH_S else "warn"
     ago = f"{duration(time.time() - at)} ago"
-    if refusal["status"] == 403 and not admits(source, node.settings.mesh.allow):
+    if refusal.status == 403 and not admits(source, node.settings.mesh.allow):
         text = f"A request from {source} was refused {ago}: it is outside mesh.allow."
         fix = f'If that is a peer of yours, add "{source}" to mesh.allow in {node.home.settings}.'
         return Finding(level, "port", "source-not-allowed", text, fix)
-    if refusal["status"] != 401:
-        return None
-    if (named := _NO_KEY.search(reason)) and not _key_of(node, named[1]):
-        text = f"Mail from {named[1]} at {source} was refused {ago}: this node has no key for it."
+    if refusal.cause == "no-key" and not _key_of(node, name):
+        text = f"Mail from {name} at {source} was refused {ago}: this node has no key for it."
         fix = "If you know it, give its `antline peer export` to `antline peer add` here."
         return Finding("warn", "peers", "unknown-sender", text, fix)
-    if named := _WRONG_KEY.search(reason):
-        name, file = named[1], node.home.peers / named[1] / "identity.yaml"
+    if refusal.cause == "wrong-key":
+        file = node.home.peers / name / "identity.yaml"
         if at < max(heard.get(name, 0), file.stat().st_mtime if file.exists() else 0):
             return None
         text = (
@@ -96,8 +90,8 @@ def _refusal(node: Node, refusal: dict[str, Any], heard: dict[str, float]) -> Fi
         )
         fix = f"Ask its owner for `antline peer export {name}`, and give it to `antline peer add`."
         return Finding(level, "peers", "key-changed", text, fix)
-    if "from this node's clock" in reason:
-        text = f"Mail from {source} was refused {ago} for clock skew: {reason}."
+    if refusal.cause == "clock-skew":
+        text = f"Mail from {source} was refused {ago} for clock skew: {refusal.reason}."
         fix = f"Set the clocks here and at {source} by network time."
         return Finding(level, "clock", "clock-skew", text, fix)
     return None
@@ -111,7 +105,7 @@ def _key_of(node: Node, name: str) -> str | None:
 def _guards(agent: Agent, person: bool) -> Iterator[Finding]:
     name = agent.name
     fix = f"`antline resume {name}` releases it." if person else "Only a person can release it."
-    if agent.paused:
+    if agent.guards.paused:
         text = f"{name} is paused, so no mail wakes it."
         yield Finding("warn", "agents", "paused", text, fix, name)
     if not agent.settings.runaway_limit:
@@ -119,14 +113,15 @@ def _guards(agent: Agent, person: bool) -> Iterator[Finding]:
         fix = f"`antline agent add {name} --turns 4` lets mail start four turns in a row."
         yield Finding("warn", "agents", "no-turns", text, fix, name)
     elif agent.tripped:
-        text = f"{name}'s breaker has tripped: mail started {count(agent.turns, 'turn')} in a row."
+        turns = count(agent.guards.turns, "turn")
+        text = f"{name}'s breaker has tripped: mail started {turns} in a row."
         yield Finding("fail", "agents", "breaker-tripped", text, fix, name)
 
 
 def _wake_list(agent: Agent) -> Iterator[Finding]:
     name = agent.name
-    held = [each for each in reports.waiting(agent) if each["reason"] == "not-in-wake-list"]
-    senders = [each["from"] for each in held[:3]]
+    held = [each for each in reports.waiting(agent) if each.reason == "not-in-wake-list"]
+    senders = [each.sender for each in held[:3]]
     flags = " ".join(f"--wake {peer}" for peer in [*sorted(agent.wake_list), *senders] or ["PEER"])
     fix = f"To let {' and '.join(senders) or 'a peer'} wake it: `antline agent add {name} {flags}`."
     if not agent.wake_list:
@@ -137,13 +132,15 @@ def _wake_list(agent: Agent) -> Iterator[Finding]:
         yield Finding("warn", "agents", "not-in-wake-list", text, fix, name)
 
 
-def _adapter(agent: Agent) -> Iterator[Finding]:
+def _adapter(node: Node, agent: Agent) -> Iterator[Finding]:
     name, newest = agent.name, agent.session_for(None)
     if not newest:
         yield _no_adapter(agent)
-    elif waking.has_given_up(newest):
-        yield stalled(newest, f"{name} cannot be woken: {waking.cannot_wake(newest)}")
-    elif cause := newest.info.cannot_wake:
+    elif not newest.responsive:
+        yield stalled(
+            node.sessions[newest], f"{name} cannot be woken: {wording.cannot_wake(newest)}"
+        )
+    elif cause := wording.cannot_wake(newest):
         text = f"{name} cannot be woken: {cause}."
         fix = "Its mail waits for its next turn. Write to it to start one."
         yield Finding("warn", "adapters", "cannot-wake", text, fix, name)
@@ -151,15 +148,16 @@ def _adapter(agent: Agent) -> Iterator[Finding]:
         quiet = time.time() - (newest.last_step or time.time())
         if quiet > LONG_STEP_S:
             text = f"{name} has mail, but its turn has made no step for {duration(quiet)}."
-            fix = f"Look at its {newest.host.name} session: it may be waiting for your approval."
+            host = node.sessions[newest].connection.host
+            fix = f"Look at its {host} session: it may be waiting for your approval."
             yield Finding("warn", "adapters", "long-step", text, fix, name)
 
 
 def _no_adapter(agent: Agent) -> Finding:
     name, keeps = agent.name, agent.settings.offline == "keep"
     fix = f"Start its host with `antline run {name} -- dsh|claude|codex`."
-    if agent.connected_at:
-        ago = duration(max(time.time() - agent.connected_at, 0))
+    if agent.guards.connected_at:
+        ago = duration(max(time.time() - agent.guards.connected_at, 0))
         text = f"{name}'s host, which last connected {ago} ago, has gone"
     else:
         text = f"No adapter has ever connected for {name}"
@@ -170,8 +168,8 @@ def _no_adapter(agent: Agent) -> Finding:
     return Finding("warn" if keeps else "fail", "adapters", "no-adapter", text, fix, name)
 
 
-def stalled(session: Session, sign: str) -> Finding:
-    host, agent = session.host.name, session.agent
+def stalled(session: OpenSession, sign: str) -> Finding:
+    host, agent = session.connection.host, session.agent
     text = f"The {host} adapter of {session.author} has stalled. {sign}."
     fix = f"Bring that {host} back to the foreground, or restart it. No mail is lost."
     return Finding("fail", "adapters", "adapter-stalled", text, fix, agent.name if agent else None)

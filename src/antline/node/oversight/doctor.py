@@ -3,7 +3,6 @@
 import asyncio
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from antline.mesh.address import as_ip, is_loopback, url_fault
@@ -14,10 +13,9 @@ from antline.node.dispatch import Call, op
 from antline.node.node import Node
 from antline.node.oversight import checks, probes
 from antline.node.oversight.finding import Finding, Level, name_taken, ok
+from antline.protocol.adapters import Request
+from antline.protocol.commands import Doctor
 from antline.text import count, one_line
-
-if TYPE_CHECKING:
-    from antline.node.door import Door, DoorCall
 
 LATEST = 200  # The messages that show whom this node talks to.
 MAX_PROBED = 256
@@ -25,7 +23,7 @@ PING_S = 3
 
 
 @op
-async def findings(call: Call) -> object:
+async def findings(call: Call, _: Request) -> list[Finding]:
     """What holds mail back, at once and without the network."""
     return checks.holding_back(
         call.node, call.node.ledger.before(None, LATEST), person=not call.inside
@@ -33,7 +31,7 @@ async def findings(call: Call) -> object:
 
 
 @op
-async def doctor(call: "DoorCall", network: bool = True) -> object:
+async def doctor(call: Call, request: Doctor) -> list[Finding]:
     """An "ok" stands for its check only if that check found nothing else."""
     node = call.node
     await node.listen()
@@ -51,8 +49,8 @@ async def doctor(call: "DoorCall", network: bool = True) -> object:
 
     found += _identities(node, known, listing.problems)
     found += _reachable(node, known, checks.last_heard(latest))
-    asking = [_stalled(call.door)]
-    if network:
+    asking = [_stalled(node)]
+    if request.network:
         asking += [probes.peers(node, known[:MAX_PROBED]), probes.registry(node, known)]
     for answer in await asyncio.gather(*asking):
         found += answer
@@ -68,7 +66,7 @@ def _identities(node: Node, known: Sequence[Peer], problems: Sequence[str]) -> I
             text = f"{peer.name} has no key here, so its mail is refused."
             yield Finding("warn", "peers", "no-key", text, fix)
     for agent in node.agents.values():
-        if vault := namesake(node.peers.vaults, agent.name, bytes(agent.key.verify_key)):
+        if vault := namesake(node.peers.vaults, agent.name, node.agents.public_key(agent.name)):
             yield name_taken(agent.name, vault)
         for name in sorted(agent.wake_list):
             if not node.peers.find(name):
@@ -105,12 +103,15 @@ def _is_outside(host: str, allow: tuple[str, ...]) -> bool:
     return not admits(str(address), allow) if address else not allow
 
 
-async def _stalled(door: "Door") -> list[Finding]:
+async def _stalled(node: Node) -> list[Finding]:
+    pongs = {connection: connection.ping() for connection in node.sessions.connections}
+    if pongs:
+        await asyncio.wait(pongs.values(), timeout=PING_S)
     return [
         checks.stalled(session, f"It did not answer in {PING_S} s")
-        for host in await door.silent_hosts(PING_S)
-        for session in host.sessions.values()
-        if session.is_root
+        for connection, pong in pongs.items()
+        for session in connection.sessions.values()
+        if session.state.is_root and not pong.done()
     ]
 
 
@@ -123,7 +124,7 @@ def _all_well(node: Node, known: Sequence[Peer]) -> Iterator[Finding]:
     else:
         fix = "`antline run NAME -- dsh|claude|codex` adds one and starts its host."
         yield Finding("warn", "agents", "no-agent", "There is no agent yet.", fix)
-    live = Counter(session.host.name for session in node.sessions if session.is_root)
+    live = Counter(each.connection.host for each in node.sessions if each.state.is_root)
     sessions = ", ".join(f"{host} has {count(n, 'session')}" for host, n in live.items())
     yield ok("adapters", f"{sessions or 'No host is connected'}.")
     yield ok("peers", f"{count(len(known), 'peer')} known.")

@@ -2,25 +2,15 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
 
-import msgspec
+from antline.protocol.reports import Finding as Finding
+from antline.protocol.reports import Level as Level
 
-Level = Literal["ok", "warn", "fail"]
 # In the order in which they are shown.
 CHECKS = (
     *("settings", "node", "port", "store", "keys", "agents", "adapters"),
     *("peers", "clock", "registry", "field", "nats"),
 )
-
-
-class Finding(msgspec.Struct):
-    level: Level  # "fail" means that mail is being lost or held back.
-    check: str
-    code: str
-    text: str
-    fix: str = ""
-    agent: str | None = None
 
 
 def ok(check: str, text: str) -> Finding:

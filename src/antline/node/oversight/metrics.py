@@ -6,42 +6,38 @@ Labels hold only our own agents' names and fixed words, so no peer can add a ser
 import json
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Literal, get_args
+from typing import get_args
 
-import msgspec
-
+from antline.core.agent import Agent
+from antline.core.policy import Mode
 from antline.home import stamp, write_atomically
-from antline.mesh.policy import Mode
-from antline.node.agents import Agent
 from antline.node.dispatch import Call, op
 from antline.node.node import Node
 from antline.node.oversight import reports, scraping
+from antline.protocol.adapters import Request
+from antline.protocol.reports import Family, Metrics, Sample
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _REFUSALS = 400, 401, 403, 404, 413, 429, 431, 500, 503
 
 
-class Sample(msgspec.Struct):
-    labels: dict[str, str]
-    value: float
-
-
-class Family(msgspec.Struct):
-    name: str
-    type: Literal["counter", "gauge"]
-    help: str
-    samples: list[Sample]
-
-
 _PER_AGENT: list[tuple[str, str, Callable[[Agent], float]]] = [
-    ("wakes_total", "Turns that mail has started.", lambda a: a.wakes),
-    ("context_bytes_total", "Mail and field text given to the model.", lambda a: a.context_bytes),
+    ("wakes_total", "Turns that mail has started.", lambda a: a.guards.wakes),
+    (
+        "context_bytes_total",
+        "Mail and field text given to the model.",
+        lambda a: a.guards.context_bytes,
+    ),
     ("pending_messages", "Mail that has not been seen.", lambda a: len(a.mailbox)),
-    ("sessions", "Live root sessions.", lambda a: len(a.sessions)),
-    ("busy_sessions", "Root sessions in a turn.", lambda a: sum(s.busy for s in a.sessions)),
-    ("paused", "1 if the agent is paused.", lambda a: a.paused),
+    ("sessions", "Live root sessions.", lambda a: len(a.roots)),
+    ("busy_sessions", "Root sessions in a turn.", lambda a: sum(s.busy for s in a.roots)),
+    ("paused", "1 if the agent is paused.", lambda a: a.guards.paused),
     ("breaker_tripped", "1 if the breaker has tripped.", lambda a: a.tripped),
-    ("breaker_turns", "Turns that mail has started since a person spoke.", lambda a: a.turns),
+    (
+        "breaker_turns",
+        "Turns that mail has started since a person spoke.",
+        lambda a: a.guards.turns,
+    ),
     ("breaker_limit", "The turns at which the breaker trips.", lambda a: a.settings.runaway_limit),
 ]
 
@@ -61,7 +57,7 @@ def collect(node: Node) -> list[Family]:
         _single("mesh_listening", "1 if the mesh port is open.", node.port is not None),
         _single("store_writable", "0 if the last commit failed.", not node.store.fault),
         _single("store_bytes", "The size of the store's file.", store_bytes),
-        _single("adapters", "Connected adapters.", len(node.sessions.hosts)),
+        _single("adapters", "Connected adapters.", len(node.sessions.connections)),
         _by("mode", "messages_accepted_total", "Mail accepted for our agents.", accepted),
         _by("state", "messages_sent_total", "Mail that our agents sent.", sent),
         _by("status", "requests_refused_total", "Requests that the mesh port refused.", refused),
@@ -86,9 +82,9 @@ def exposition(families: Iterable[Family]) -> str:
 
 
 @op
-async def metrics(call: Call) -> object:
+async def metrics(call: Call, _: Request) -> Metrics:
     families = collect(call.node)
-    return {"families": families, "text": exposition(families)}
+    return Metrics(families, exposition(families))
 
 
 def publish(node: Node, port: int, token: str) -> None:

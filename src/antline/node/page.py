@@ -37,16 +37,17 @@ _SHUT = "This link is used up or too old. Run `antline dashboard` for a new one.
 
 class Page:
     def __init__(self) -> None:
+        self.port = 0  # The door's.
         self.key = Secret()
         self.opened = asyncio.Event()
         self._cookie = Secret()
         self._tickets: dict[str, float] = {}  # When each expires.
 
-    def link(self, port: int) -> str:
+    def link(self) -> str:
         now, ticket = time.monotonic(), secrets.token_urlsafe(18)
         self._tickets = {each: end for each, end in self._tickets.items() if end > now}
         self._tickets[ticket] = now + TICKET_S
-        return f"http://127.0.0.1:{port}{PAGE_PATH}?ticket={ticket}"
+        return f"http://127.0.0.1:{self.port}{PAGE_PATH}?ticket={ticket}"
 
     async def serve(self, request: web.Request) -> web.Response:
         name = request.match_info["name"]

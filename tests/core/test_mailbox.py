@@ -1,8 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from antline.mesh.mailbox import Lane, Mailbox
-from antline.mesh.policy import Standing, decide
+from antline.core.mailbox import Mailbox
+from antline.core.message import Lane
+from antline.core.policy import Standing, decide
 
 LISTED = {"lily", "bob"}
 lanes = st.builds(
@@ -16,12 +17,12 @@ lanes = st.builds(
 def queue(mail, *, mid_turn):
     mailbox = Mailbox()
     for seq, lane in enumerate(mail, start=1):
-        mailbox.put(lane, seq)
+        mailbox.add(lane, seq)
     decisions = {
-        lane: decide(lane.kind, Standing(lane.sender in LISTED, busy=mid_turn), 0) for lane in mail
+        lane: decide(lane.kind, lane.sender in LISTED, Standing(busy=mid_turn)) for lane in mail
     }
     number, order = mailbox.queue(decisions, LISTED, mid_turn=mid_turn)
-    order = list(order)
+    order = [(seq, mail[seq - 1]) for seq in order]
     assert number == len(order)
     return mailbox, order
 
@@ -51,10 +52,10 @@ def test_a_loan_that_is_not_confirmed_goes_back_to_its_place(mail, data):
     mailbox, order = queue(mail, mid_turn=False)
     lent = data.draw(st.lists(st.sampled_from(order), unique=True))
     for seq, lane in lent:
-        assert mailbox.lend(lane, seq, "host", None)
-        assert not mailbox.lend(lane, seq, "another", None)
-    confirmed = {seq for seq, _ in lent[::2] if mailbox.settle(seq)}
-    mailbox.recall("host")
+        assert mailbox.lend(lane, seq, None, "host")
+        assert not mailbox.lend(lane, seq, None, "another")
+    confirmed = {seq for seq, lane in lent[::2] if mailbox.settle(lane, seq)}
+    mailbox.reconcile("host", ())
     left = [(seq, lane) for lane, seqs in mailbox.lanes.items() for seq in seqs]
     assert sorted(left) == sorted(each for each in order if each[0] not in confirmed)
     assert all(list(seqs) == sorted(seqs) for seqs in mailbox.lanes.values())

@@ -1,6 +1,6 @@
 """Mail as a model reads it: a header line that is ours, then the body, quoted."""
 
-from antline.mesh.ledger import Message
+from antline.core.message import Message
 from antline.text import block_quote, count, first_bytes, size
 
 _LABELS = {"broadcast": " (broadcast)", "failure-notice": " (failure notice: do not answer)"}

@@ -1,24 +1,14 @@
 """The delivery policy: may this message start a turn, join one, or must it wait?
 
-`classify` reads what never changes about a message, once. `decide` adds the agent's state and
-the time, and is asked again whenever they change. Neither does any I/O.
+`classify` reads what never changes about a message, once. `decide` adds the agent's state, and is
+asked again whenever that changes.
 """
 
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
-from antline.mesh.envelope import EVERYONE, Action, Envelope, Reply
+from antline.core.message import MailKind, Message
 
 Mode = Literal["followup", "steer", "inject"]
-Kind = Literal[
-    "broadcast",
-    "failure-notice",
-    "thread-closed",  # refers to a reply:end message
-    "acknowledgement",  # info that wants no reply, answering info that wanted none
-    "task",  # action:do
-    "reply",  # has a ref
-    "note",  # starts an info thread and wants no reply
-    "question",  # starts an info thread and wants a reply
-]
 
 # Why a message got its mode, as a sender, a log or a dashboard puts it.
 REASONS = {
@@ -44,54 +34,45 @@ REASONS = {
 class Decision(NamedTuple):
     mode: Mode
     reason: str
-    not_before: float = 0  # For a followup that must wait.
 
     @property
     def wakes(self) -> bool:
-        return self.mode == "followup" and not self.not_before
+        return self.mode == "followup" and self.reason != "wake-budget"
+
+
+JOINED = Decision("inject", "joined")
+FETCHED = Decision("steer", "fetched")
+AWAITED = Decision("steer", "awaited")
 
 
 class Standing(NamedTuple):
     """What the policy knows of the recipient and of the session that the mail is for."""
 
-    listed: bool = True  # The sender is in the wake list.
     paused: bool = False
     tripped: bool = False
     busy: bool = False
     wakeable: bool = True
-    noted_at: float | None = None  # When a note last started a turn.
-    wake_budget_s: float = 300
+    noted_lately: bool = False  # A note started a turn within wake_budget_s.
 
 
-class Parent(Protocol):
-    @property
-    def action(self) -> Action: ...
-    @property
-    def reply(self) -> Reply: ...
-
-
-def classify(envelope: Envelope, parent: Parent | None = None, *, notice: bool = False) -> Kind:
-    """`parent` is the message that the envelope's ref names, if we have it."""
-    if envelope.to == EVERYONE:
-        return "broadcast"
-    if notice:
-        return "failure-notice"
+def classify(message: Message, parent: Message | None = None) -> MailKind:
+    """For mail to one agent. `parent` is the message that its ref names, if we have it."""
     if parent and parent.reply == "end":
         return "thread-closed"
-    if parent and _asks_nothing(parent) and _asks_nothing(envelope):
+    if parent and parent.asks_nothing and message.asks_nothing:
         return "acknowledgement"
-    if envelope.action == "do":
+    if message.action == "do":
         return "task"
-    if envelope.ref:
+    if message.ref:
         return "reply"
-    return "note" if _asks_nothing(envelope) else "question"
+    return "note" if message.asks_nothing else "question"
 
 
-def decide(kind: Kind, agent: Standing, now: float) -> Decision:
-    """The first rule that fits decides."""
+def decide(kind: MailKind, listed: bool, agent: Standing) -> Decision:
+    """The first rule that fits decides. `listed`: the sender is in the wake list."""
     if kind in ("broadcast", "failure-notice"):
         return Decision("inject", kind)
-    if not agent.listed:
+    if not listed:
         return Decision("inject", "not-in-wake-list")
     if agent.paused:
         return Decision("inject", "paused")
@@ -103,11 +84,6 @@ def decide(kind: Kind, agent: Standing, now: float) -> Decision:
         return Decision("steer", "busy")
     if not agent.wakeable:
         return Decision("inject", "cannot-wake")
-    # A wake that lies in the future means that the clock was set back. It holds nothing up.
-    if kind == "note" and agent.noted_at and 0 <= now - agent.noted_at < agent.wake_budget_s:
-        return Decision("followup", "wake-budget", agent.noted_at + agent.wake_budget_s)
+    if kind == "note" and agent.noted_lately:
+        return Decision("followup", "wake-budget")
     return Decision("followup", "after-this-turn" if agent.busy else "idle")
-
-
-def _asks_nothing(message: Parent) -> bool:
-    return message.action == "info" and message.reply != "yes"

@@ -8,43 +8,45 @@ on loan: out of its lane, and put back if the receipt never comes.
 from array import array
 from bisect import bisect_left, bisect_right, insort
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from heapq import merge
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 from math import inf
 from typing import NamedTuple
 
-from antline.mesh.policy import Decision, Kind
-
-
-class Lane(NamedTuple):
-    sender: str
-    kind: Kind
-    route: str | None  # The session that the mail is for, while that one lives.
+from antline.core.deadline import Deadline
+from antline.core.message import Lane
+from antline.core.policy import JOINED, Decision
+from antline.core.session import SessionState
 
 
 class Loan(NamedTuple):
     lane: Lane
-    borrower: object
     decision: Decision
+    borrower: SessionState | None  # Without one, it has a deadline.
 
 
 class Mailbox:
     def __init__(self) -> None:
         self.lanes: dict[Lane, array[int]] = {}
         self.loans: dict[int, Loan] = {}
-        # For each sender: what waits, what is on loan, and what is on its way to the disk.
-        self.held: Counter[str] = Counter()
+        self.due: dict[int, Deadline] = {}
+        self.unread: Counter[str] = Counter()  # By sender, whether it waits or is on loan.
+        self._new_lanes: list[Lane] = []
 
     def __len__(self) -> int:
-        return sum(map(len, self.lanes.values())) + len(self.loans)
+        return self.unread.total()
 
-    def put(self, lane: Lane, seq: int) -> None:
-        if lane not in self.lanes:
-            self.lanes[lane] = array("q")
-        insort(self.lanes[lane], seq)
+    def add(self, lane: Lane, seq: int) -> None:
+        self.unread[lane.sender] += 1
+        self._put(lane, seq)
 
-    def lend(self, lane: Lane, seq: int, borrower: object, decision: Decision) -> bool:
+    def take_new_lanes(self) -> list[Lane]:
+        """The lanes that have come into being since the last call."""
+        lanes, self._new_lanes = self._new_lanes, []
+        return [lane for lane in lanes if lane in self.lanes]
+
+    def lend(self, lane: Lane, seq: int, decision: Decision, to: SessionState | Deadline) -> bool:
         """False if the message is not waiting in that lane."""
         seqs = self.lanes.get(lane, array("q"))
         place = bisect_left(seqs, seq)
@@ -53,25 +55,34 @@ class Mailbox:
         del seqs[place]
         if not seqs:
             del self.lanes[lane]
-        self.loans[seq] = Loan(lane, borrower, decision)
+        self.loans[seq] = Loan(lane, decision, None if isinstance(to, Deadline) else to)
+        if isinstance(to, Deadline):
+            self.due[seq] = to
         return True
 
-    def settle(self, seq: int) -> Loan | None:
-        """The message was seen: it leaves for good."""
+    def settle(self, lane: Lane, seq: int) -> Loan | None:
+        """The message was seen: it leaves for good, even if it had been put back."""
+        self.lend(lane, seq, JOINED, Deadline(0, 0))
+        self.due.pop(seq, None)
         if loan := self.loans.pop(seq, None):
-            self.held[loan.lane.sender] -= 1
+            self.unread[lane.sender] -= 1
         return loan
 
-    def recall(self, borrower: object, keep: Container[int] = ()) -> None:
-        """What `borrower` has not confirmed goes back to its place in the queue."""
-        for seq, loan in list(self.loans.items()):
-            if loan.borrower is borrower and seq not in keep:
-                del self.loans[seq]
-                self.put(loan.lane, seq)
+    def reconcile(self, session: SessionState, holding: Collection[int]) -> bool:
+        """Make the session's loans those that it says it holds. True if any went back."""
+        held = set(holding)
+        lost = [n for n, loan in self.loans.items() if loan.borrower is session and n not in held]
+        self._recall(lost)
+        for seq in held - self.loans.keys():  # It had them before a restart.
+            any(self.lend(lane, seq, JOINED, session) for lane in list(self.lanes))
+        return bool(lost)
+
+    def recall_overdue(self, now: float) -> None:
+        self._recall([seq for seq, deadline in self.due.items() if not deadline.left(now)])
 
     def queue(
         self, decisions: Mapping[Lane, Decision], listed: Container[str], *, mid_turn: bool
-    ) -> tuple[int, Iterator[tuple[int, Lane]]]:
+    ) -> tuple[int, Iterator[int]]:
         """How many messages in these lanes may be shown now, and which come first.
 
         Listed senders go first, so that strangers cannot keep them out of a bounded turn.
@@ -83,12 +94,23 @@ class Mailbox:
             for lane in decisions
         }
 
-        def oldest_first(lanes: Iterable[Lane]) -> Iterator[tuple[int, Lane]]:
-            return merge(*(zip(islice(self.lanes[x], sizes[x]), repeat(x)) for x in lanes))
+        def oldest_first(lanes: Iterable[Lane]) -> Iterator[int]:
+            return merge(*(islice(self.lanes[lane], sizes[lane]) for lane in lanes))
 
         first = oldest_first(lane for lane in sizes if lane.sender in listed)
         rest = oldest_first(lane for lane in sizes if lane.sender not in listed)
         return sum(sizes.values()), chain(first, rest)
+
+    def _put(self, lane: Lane, seq: int) -> None:
+        if lane not in self.lanes:
+            self.lanes[lane] = array("q")
+            self._new_lanes.append(lane)
+        insort(self.lanes[lane], seq)
+
+    def _recall(self, seqs: Iterable[int]) -> None:
+        for seq in seqs:
+            self.due.pop(seq, None)
+            self._put(self.loans.pop(seq).lane, seq)
 
     def _barriers(self, decisions: Mapping[Lane, Decision]) -> dict[str, float]:
         """For each sender, the first message that must wait for the next turn.

@@ -170,7 +170,9 @@ class Store:
 
 def _migrate(db: sqlite3.Connection, path: Path) -> None:
     """Bring the store to the newest version. Each script in migrations/ is one version."""
-    scripts = sorted((files("antline") / "migrations").iterdir(), key=lambda script: script.name)
+    scripts = sorted(
+        (files("antline.store") / "migrations").iterdir(), key=lambda script: script.name
+    )
     (version,) = db.execute("PRAGMA user_version").fetchone()
     (application,) = db.execute("PRAGMA application_id").fetchone()
     if application != APPLICATION_ID and db.execute("SELECT 1 FROM sqlite_master").fetchone():

@@ -1,0 +1,102 @@
+"""Applying an event: deadlines that have passed come first, and the policy has the last word."""
+
+from collections.abc import Callable, Iterator
+from typing import Concatenate, ParamSpec, TypeVar
+
+from antline.core import turns
+from antline.core.agent import Agent
+from antline.core.deadline import Deadline
+from antline.core.effects import Alert, Ping, Save, Tell
+from antline.core.message import Lane
+from antline.core.session import ANSWER_S, MAX_MISSES, Input, Phase
+from antline.protocol.adapters import Held, Wake
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def handle(
+    agent: Agent,
+    now: float,
+    event: Callable[Concatenate[Agent, P], R],
+    *arguments: P.args,
+    **options: P.kwargs,
+) -> R:
+    """Apply `event`, and return its result.
+
+    Whether it returns or raises, the caller must then carry out and clear `agent.effects`, and
+    handle a `tick` after `next_deadline`.
+    """
+    agent.now, guards = now, agent.guards
+    _expire(agent)
+    try:
+        return event(agent, *arguments, **options)
+    finally:
+        _review(agent)
+        if agent.guards is not guards:
+            agent.effects.append(Save(guards, agent.guards))
+
+
+def tick(agent: Agent) -> None:
+    """Nothing has happened but the passing of time."""
+
+
+def next_deadline(agent: Agent) -> float | None:
+    """In seconds from the latest event. None if the agent needs no timer."""
+    return min((deadline.left(agent.now) for deadline in _deadlines(agent)), default=None)
+
+
+def _deadlines(agent: Agent) -> Iterator[Deadline]:
+    yield from (session.deadline for session in agent.sessions if session.deadline)
+    yield from agent.mailbox.due.values()
+    if agent.mailbox.lanes and (budget := agent.note_budget):
+        yield budget
+
+
+def _expire(agent: Agent) -> None:
+    agent.mailbox.recall_overdue(agent.now)
+    for session in [x for x in agent.sessions if x.deadline and not x.deadline.left(agent.now)]:
+        if session.phase is Phase.AWAY:
+            turns.drop(agent, session)
+            continue
+        if session.phase is not Phase.WAKING:
+            agent.effects.append(Ping(session))
+        session.unanswered += 1
+        session.move(Input.TIMEOUT)
+
+
+def _review(agent: Agent) -> None:
+    """Wake whoever may be woken. Only new lanes are looked at, unless something else changed."""
+    for session in agent.roots:
+        if session.misses >= MAX_MISSES and session.accepts(Input.GIVE_UP):
+            session.move(Input.GIVE_UP)
+            agent.effects.append(Alert(session, "unresponsive"))
+    new_lanes = agent.mailbox.take_new_lanes()
+    if not (agent.roots and agent.mailbox.lanes):
+        agent.reviewed = None
+        return
+    if lanes := new_lanes if _circumstances(agent) == agent.reviewed else agent.mailbox.lanes:
+        for lane in lanes:
+            _act_on(agent, lane)
+        agent.reviewed = _circumstances(agent)
+
+
+def _circumstances(agent: Agent) -> object:
+    sessions = [(x, x.phase, not x.deadline, agent.standing(x)) for x in agent.roots]
+    return sessions, agent.wake_list, bool(agent.away)
+
+
+def _act_on(agent: Agent, lane: Lane) -> None:
+    if agent.awaits_return(lane.route) or not (session := agent.session_for(lane.route)):
+        return
+    decision, deadline = agent.decision(lane, session), Deadline(agent.now, ANSWER_S)
+    if decision.wakes and session.accepts(Input.WAKE):
+        session.move(Input.WAKE, deadline)
+        agent.effects.append(Tell(session, Wake(session.id)))
+    elif session.accepts(Input.TIMEOUT) and any(each.busy for each in agent.roots):
+        # No wake will show whether its host is frozen, while a turn could use the mail.
+        session.deadline = session.deadline or deadline
+    news = lane.sender, decision.reason
+    if session.wakeable and not (decision.wakes or session.busy or news in session.told_held):
+        session.told_held.add(news)
+        agent.effects.append(Tell(session, Held(session.id, *news)))

@@ -1,0 +1,90 @@
+"""A message, as the store keeps it."""
+
+from typing import Literal, NamedTuple
+
+import msgspec
+
+Action = Literal["do", "info"]
+Reply = Literal["yes", "no", "end"]
+Direction = Literal["in", "out", "local"]  # Mail that our own agent refused is "out" too.
+MailKind = Literal[
+    "broadcast",
+    "failure-notice",
+    "thread-closed",  # refers to a reply:end message
+    "acknowledgement",  # info that wants no reply, answering info that wanted none
+    "task",  # action:do
+    "reply",  # has a ref
+    "note",  # starts an info thread and wants no reply
+    "question",  # starts an info thread and wants a reply
+]
+State = Literal[
+    # In, or local.
+    "pending",
+    "seen",
+    "pruned",  # Only enough is left to know a replay.
+    # Out.
+    "sending",
+    "delivered",
+    "stored",
+    "failed",
+    "unknown",  # The node died before the answer came.
+]
+
+
+class Lane(NamedTuple):
+    """Messages that the policy cannot tell apart."""
+
+    sender: str
+    kind: MailKind
+    route: str | None  # The session that the mail is for, while that one lives.
+
+
+class Message(msgspec.Struct, gc=False):
+    """One row for each local recipient of a message, or for each peer that it was sent to."""
+
+    seq: int
+    at: float
+    direction: Direction
+    id: str
+    sender: str
+    recipient: str
+    action: Action
+    reply: Reply
+    state: State
+    ref: str | None = None
+    thread: str | None = None  # The id that the chain of refs starts from. None on that message.
+    session: str | None = None
+    from_session: str | None = None
+    origin: str | None = None  # Our root session that sent it, if one did.
+    route: str | None = None
+    kind: MailKind | None = None
+    mode: str | None = None
+    reason: str | None = None
+    digest: int | None = None  # Of the envelope's text, to know a duplicate.
+    timeless: bool = False  # Its signature leaves out the time, so a replay never goes stale.
+    answered: bool = False
+    body: str = ""
+
+    @property
+    def lane(self) -> Lane:
+        assert self.kind
+        return Lane(self.sender, self.kind, self.route)
+
+    @property
+    def asks_nothing(self) -> bool:
+        return self.action == "info" and self.reply != "yes"
+
+    def was_sent(self, by: str, to: str) -> bool:
+        """Whether our own agent `by` wrote this to `to`."""
+        return self.direction != "in" and (self.sender, self.recipient) == (by, to)
+
+    def public(self) -> dict[str, object]:
+        """The message as a tool or a script is given it."""
+        return {
+            "id": self.id,
+            "from": self.sender,
+            "action": self.action,
+            "reply": self.reply,
+            "ref": self.ref,
+            "body": self.body,
+        }

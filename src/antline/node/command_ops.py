@@ -1,0 +1,126 @@
+"""The operations behind a person's commands."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from heapq import merge
+
+from antline.core import delivery, turns
+from antline.core.agent import Agent
+from antline.errors import InvalidInput, NotFound
+from antline.mesh import vault
+from antline.node.dispatch import Call, op
+from antline.node.node import Node
+from antline.node.oversight import reports
+from antline.protocol import commands as asks
+from antline.protocol.adapters import Request
+from antline.protocol.reports import MessageReport, Status
+from antline.store.agents import save_guards
+
+
+@op
+async def ping(call: Call, _: Request) -> dict[str, object]:
+    """Also makes sure that the settings on disk are the ones in force."""
+    await call.node.listen()
+    return {"port_problem": call.node.port_problem}
+
+
+@op
+async def status(call: Call, _: Request) -> Status:
+    await call.node.listen()
+    return reports.status(call.node)
+
+
+@op
+async def stop(call: Call, _: Request) -> None:
+    call.node.stopping.set()
+
+
+@op
+async def pause(call: Call, request: asks.AgentOrAll) -> dict[str, list[str]]:
+    # Only a person can undo it, so an agent may pause none but itself.
+    name = call.command(request.agent).require_agent().name if call.inside else request.agent
+    return {"paused": await _for_agents(call.node, name, turns.pause)}
+
+
+@op
+async def resume(call: Call, request: asks.AgentOrAll) -> dict[str, list[str]]:
+    return {"resumed": await _for_agents(call.node, request.agent, turns.resume)}
+
+
+async def _for_agents(node: Node, name: str | None, event: Callable[[Agent], None]) -> list[str]:
+    """Apply the event to one agent or to all, and return their names once that is on disk."""
+    chosen = [node.agents.named(name)] if name else list(node.agents.values())
+    for agent in chosen:
+        node.runner.handle(agent, event)
+    await asyncio.gather(*(save_guards(node.store, x.name, x.guards, urgent=True) for x in chosen))
+    return [agent.name for agent in chosen]
+
+
+@op
+async def inbox(call: Call, request: asks.OneAgent) -> list[MessageReport]:
+    """Pending mail, which stays pending."""
+    node, who = call.node, call.command(request.agent)
+    agent = node.agents.named(request.agent)
+    if len(mailbox := agent.mailbox):
+        node.runner.handle(agent, delivery.spend_fetch, who.state)
+    messages = map(node.ledger.get, merge(sorted(mailbox.loans), *mailbox.lanes.values()))
+    return [reports.message_report(node, message) for message in messages if message]
+
+
+@op
+async def log(call: Call, request: asks.Log) -> list[MessageReport]:
+    await call.node.store.caught_up()
+    ledger, after, limit = call.node.ledger, request.after, request.limit
+    messages = ledger.before(request.before, limit) if after is None else ledger.after(after, limit)
+    return [reports.message_report(call.node, message) for message in messages]
+
+
+@op
+async def thread(call: Call, request: asks.ById) -> list[MessageReport]:
+    await call.node.store.caught_up()
+    messages = call.node.ledger.thread(request.id)
+    if call.inside:  # An agent may reread what it sent or has seen, and nothing else.
+        me = call.command(None).require_agent().name
+        messages = [m for m in messages if m.sender == me or (m.recipient, m.state) == (me, "seen")]
+        if not messages:
+            raise NotFound(f"{me} has sent or been shown no message with the id {request.id!r}.")
+    if not messages:
+        raise NotFound(f"No message has the id {request.id!r}. `antline log` shows the ids.")
+    return [reports.message_report(call.node, message) for message in messages]
+
+
+@op
+async def changes(call: Call, request: asks.AwaitChange) -> dict[str, int]:
+    """Answers once anything has happened since version `after`."""
+    with suppress(TimeoutError):
+        await asyncio.wait_for(call.node.changes.after(request.after), request.timeout)
+    return {"version": call.node.changes.version}
+
+
+@op
+async def prune(call: Call, request: asks.Prune) -> dict[str, int]:
+    window = call.node.settings.mesh.replay_window_s
+    return {"pruned": await call.node.ledger.prune(time.time() - request.older_than_s, window)}
+
+
+@op
+async def trust(call: Call, request: asks.Trust) -> dict[str, str]:
+    return await call.node.directory.trust(request.name, request.fingerprint)
+
+
+@op
+async def remove_peer(call: Call, request: asks.PeerName) -> None:
+    peers, name = call.node.peers, request.name.lower()
+    removed = [vault.remove(call.node.home.peers, name), peers.pins.synced.drop(name)]
+    peers.pins.offered.drop(name)
+    if any(removed):
+        peers.pins.set_removed(name, True)
+    await peers.pins.save()
+    if name in peers.own:
+        raise InvalidInput(f"{name} is this node's own agent. `antline agent remove` removes it.")
+    if peers.find(name):
+        raise InvalidInput(f"{name} is still in mesh.identity_dirs. Remove its folder there.")
+    if not any(removed):
+        raise NotFound(f"There is no peer {name!r}. `antline peer list` shows them.")

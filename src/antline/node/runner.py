@@ -1,0 +1,89 @@
+"""Running the core: it is given the time, and its effects and deadlines are carried out."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Concatenate, ParamSpec, TypeVar
+
+from antline.core import delivery, effects, machine
+from antline.core.agent import Agent
+from antline.core.message import Message
+from antline.node.changes import Changes
+from antline.store.agents import save_guards
+from antline.store.database import Store
+
+log = logging.getLogger(__name__)
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Runner:
+    def __init__(self, store: Store, changes: Changes) -> None:
+        # Carries out the effects that concern one session. `Sessions` sets it.
+        self.on_session: Callable[[Agent, effects.OnSession], None]
+        self._store = store
+        self._changes = changes
+        self._loop = asyncio.get_running_loop()
+        self._timers: dict[Agent, asyncio.TimerHandle] = {}
+        self._replies: dict[effects.Wait, asyncio.Future[Message | None]] = {}
+
+    def handle(
+        self,
+        agent: Agent,
+        event: Callable[Concatenate[Agent, P], R],
+        *arguments: P.args,
+        **options: P.kwargs,
+    ) -> R:
+        """Apply one of the core's events now. This is the only way in which an agent changes."""
+        try:
+            return machine.handle(agent, time.time(), event, *arguments, **options)
+        finally:
+            due, agent.effects = agent.effects, []
+            for effect in due:
+                self._carry_out(agent, effect)
+            self._set_timer(agent)
+            self._changes.note()
+
+    @contextmanager
+    def waiting(self, agent: Agent, wait: effects.Wait) -> Iterator[asyncio.Future[Message | None]]:
+        """While this is open, the reply goes to the future. None ends the wait without one."""
+        self.handle(agent, delivery.begin_wait, wait)
+        reply = self._replies[wait] = self._loop.create_future()
+        try:
+            yield reply
+        finally:
+            del self._replies[wait]
+            self.handle(agent, delivery.end_wait, wait)
+
+    def close(self) -> None:
+        for timer in self._timers.values():
+            timer.cancel()
+
+    def _carry_out(self, agent: Agent, effect: effects.Effect) -> None:
+        match effect:
+            case effects.Save(before, after):
+                if after.wakes > before.wakes:
+                    log.info("woken agent=%s turns=%d", agent.name, after.turns)
+                if agent.name:
+                    urgent = (before.paused, before.turns) != (after.paused, after.turns)
+                    save_guards(self._store, agent.name, after, urgent=urgent)
+            case effects.WaitEnded(wait, reply):
+                if not self._replies[wait].done():
+                    self._replies[wait].set_result(reply)
+            case _:
+                self.on_session(agent, effect)
+
+    def _set_timer(self, agent: Agent) -> None:
+        """A timer that comes too early costs less than moving it at every event."""
+        delay, timer = machine.next_deadline(agent), self._timers.get(agent)
+        if delay is not None and not (timer and timer.when() <= self._loop.time() + delay):
+            if timer:
+                timer.cancel()
+            # Loops round a delay down to their millisecond.
+            self._timers[agent] = self._loop.call_later(delay + 0.002, self._tick, agent)
+
+    def _tick(self, agent: Agent) -> None:
+        del self._timers[agent]
+        self.handle(agent, machine.tick)

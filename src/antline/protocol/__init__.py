@@ -1,0 +1,1 @@
+"""All that crosses the local door, as frozen values. docs/adapters.md explains the fields."""

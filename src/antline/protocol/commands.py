@@ -1,0 +1,71 @@
+"""What commands and the dashboard ask."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from antline.protocol.adapters import Request, Seq
+
+
+class OneAgent(Request, frozen=True):
+    agent: str
+
+
+class AgentOrAll(Request, frozen=True):
+    agent: str | None = None
+
+
+class Log(Request, frozen=True):
+    limit: Annotated[int, Meta(ge=1, le=10_000)] = 50
+    before: Seq | None = None
+    after: Seq | None = None
+
+
+class ById(Request, frozen=True):
+    id: str
+
+
+class BySeq(Request, frozen=True):
+    seq: Seq
+
+
+class AwaitChange(Request, frozen=True):
+    after: int = -1
+    timeout: float = 3600
+
+
+class Prune(Request, frozen=True):
+    older_than_s: Annotated[float, Meta(ge=0)]
+
+
+class PeerName(Request, frozen=True):
+    name: str
+
+
+class Trust(PeerName, frozen=True):
+    fingerprint: str | None = None
+
+
+class Doctor(Request, frozen=True):
+    network: bool = True
+
+
+class PageLink(Request, frozen=True):
+    cwd: str
+
+
+class PageView(Request, frozen=True):
+    limit: Annotated[int, Meta(ge=1, le=2000)] = 200
+    thread: str | None = None
+    agent: str | None = None
+
+
+class SendMessage(Request, frozen=True):
+    sender: str
+    arguments: dict[str, object]
+
+
+class ClearTrace(Request, frozen=True):
+    board: str
+    key: str
+    updated_at: float

@@ -1,0 +1,126 @@
+"""What commands and the dashboard are answered. The field names are those of `--json`."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+Level = Literal["ok", "warn", "fail"]
+Row = dict[str, object]
+
+
+class SessionReport(Struct, frozen=True):
+    id: str
+    host: str
+    name: str
+    agent: str | None
+    root: str | None
+    cwd: str
+    busy: bool
+    cannot_wake: str | None
+    last_step: float | None
+
+
+class Waiting(Struct, frozen=True):
+    sender: str = field(name="from")
+    count: int
+    reason: str
+    why: str
+
+
+class AgentReport(Struct, frozen=True):
+    name: str
+    state: str
+    paused: bool
+    tripped: bool
+    turns: int
+    runaway_limit: int
+    wakeable: bool
+    wake: list[str]
+    offline: str
+    pending: int
+    waiting: list[Waiting]
+    wakes: int
+    context_bytes: int
+    fingerprint: str
+    sessions: list[SessionReport]
+
+
+class RefusalReport(Struct, frozen=True):
+    at: float
+    source: str
+    status: int
+    reason: str
+    cause: str | None
+    sender: str | None
+
+
+class Status(Struct, frozen=True):
+    running: bool
+    version: str
+    pid: int
+    home: str
+    started: float
+    mesh: Row
+    agents: list[AgentReport]
+    other_sessions: list[SessionReport]
+    fleet: Row | None
+    conflicts: list[dict[str, str]]
+    refusals: list[RefusalReport]
+    problems: list[str]
+
+
+class MessageReport(Struct, frozen=True, omit_defaults=True):
+    id: str
+    sender: str = field(name="from")
+    action: str
+    reply: str
+    ref: str | None
+    body: str
+    seq: int
+    at: float
+    to: str
+    thread: str
+    state: str
+    mode: str | None
+    reason: str | None
+    why: str | None
+    clipped: bool = False
+
+
+class Finding(Struct, frozen=True):
+    level: Level  # "fail" means that mail is being lost or held back.
+    check: str
+    code: str
+    text: str
+    fix: str = ""
+    agent: str | None = None
+
+
+class Overview(Struct, frozen=True):
+    version: int
+    status: Status
+    findings: list[Finding]
+    messages: list[MessageReport]
+    more: bool
+    thread: list[MessageReport]
+    thread_has_more: bool
+    peers: list[Row]
+    field: Row
+    took: float  # The page paces itself by this.
+
+
+class Sample(Struct, frozen=True):
+    labels: dict[str, str]
+    value: float
+
+
+class Family(Struct, frozen=True):
+    name: str
+    type: Literal["counter", "gauge"]
+    help: str
+    samples: list[Sample]
+
+
+class Metrics(Struct, frozen=True):
+    families: list[Family]
+    text: str

@@ -1,0 +1,138 @@
+"""The history of messages, in and out."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import astuple
+
+from antline.core.message import Lane, Message
+from antline.core.policy import Decision
+from antline.store import sql
+from antline.store.database import Statement, Store
+
+
+class Ledger:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._seq: int = store.read(sql.LAST_SEQ)[0][0]
+        # By id: the rows that are on their way to the disk, and the commit that takes each.
+        self._uncommitted: dict[str, dict[asyncio.Future[None], Sequence[Message]]] = {}
+        self._last_prune: list[tuple[float, float]] = store.read(sql.LAST_PRUNE)
+        store.write((sql.GIVE_UP_SENDS, ()))
+
+    def next_seq(self) -> int:
+        # Hosts keep these numbers as receipts. Taking them from the clock means that a new or
+        # restored store never reuses one, so an old receipt cannot swallow new mail.
+        self._seq = max(self._seq + 1, time.time_ns() // 1000)
+        return self._seq
+
+    def add(
+        self, messages: Sequence[Message], *also: Statement, urgent: bool = True
+    ) -> asyncio.Future[None]:
+        """Write the rows of one message. `with_id` finds them at once."""
+        rows = [(sql.ADD_MESSAGE, astuple(message)) for message in messages]
+        done, key = self._store.write(*rows, *also, urgent=urgent), messages[0].id
+        commits = self._uncommitted.setdefault(key, {})
+        commits[done] = messages
+
+        def forget(_: object) -> None:
+            del commits[done]
+            if not commits:
+                del self._uncommitted[key]
+
+        done.add_done_callback(forget)
+        return done
+
+    async def committed(self, message_id: str) -> None:
+        """Return once the messages with this id are on disk. Raises StoreFailed if one is not."""
+        await asyncio.shield(asyncio.gather(*self._uncommitted.get(message_id, ())))
+
+    def mark_seen(self, seq: int, decision: Decision) -> asyncio.Future[None]:
+        return self._store.write((sql.SET_SEEN, ("seen", *decision, seq)))
+
+    def mark_answered(self, question: Message) -> None:
+        self._store.write(answered(question), urgent=False)
+
+    def finish_sending(self, row: Message) -> None:
+        values = row.state, row.mode, row.reason, row.seq
+        self._store.write((sql.FINISH_SENDING, values), urgent=False)
+
+    def get(self, seq: int) -> Message | None:
+        return next(iter(self._select(sql.BY_SEQ, seq)), None)
+
+    def with_id(self, message_id: str | None) -> list[Message]:
+        """Senders choose ids, so several messages may share one."""
+        if not message_id:
+            return []
+        found = self._select(sql.BY_ID, message_id)
+        if commits := self._uncommitted.get(message_id):
+            stored = {message.seq for message in found}
+            found += [row for rows in commits.values() for row in rows if row.seq not in stored]
+        return found
+
+    def thread(self, message_id: str, limit: int = 10_000) -> list[Message]:
+        """The last messages of the thread that a message is in."""
+        thread = thread_of(self.with_id(message_id), message_id)
+        first = [each for each in self.with_id(thread) if each.state != "pruned"]
+        found = {each.seq: each for each in (*first, *self._select(sql.THREAD_END, thread, limit))}
+        return [found[seq] for seq in sorted(found)[-limit:]]
+
+    def before(self, seq: int | None, limit: int) -> list[Message]:
+        return self._select(sql.BEFORE, seq or self._seq + 1, limit)[::-1]
+
+    def after(self, seq: int, limit: int) -> list[Message]:
+        return self._select(sql.AFTER, seq, limit)
+
+    def pending(self) -> Iterator[tuple[str, Lane, int]]:
+        """The recipient, lane and number of all mail that has not been seen."""
+        for recipient, seq, *lane in self._store.scan(sql.PENDING):
+            yield recipient, Lane(*lane), seq
+
+    def safe_window(self, window_s: float) -> float:
+        """A replay window that is widened must not reach back to what a prune has forgotten."""
+        return min([window_s, *(w + max(time.time() - at, 0) for at, w in self._last_prune)])
+
+    async def prune(self, before: float, window_s: float) -> int:
+        """Forget old messages, but not that we accepted one whose signature could still pass.
+
+        It goes in steps, so that mail keeps flowing. Returns how many were forgotten.
+        """
+        now, store = time.time(), self._store
+        self._last_prune = [(now, self.safe_window(window_s))]
+        await store.write(
+            (sql.SET_LAST_PRUNE, self._last_prune[0]), (sql.DELETE_OLD_TURNS, (before,))
+        )
+        # A timestamp may run one window ahead of our clock, and stays valid for another.
+        replayable_from = now - 2 * window_s
+        start = pruned = 0
+        last = self._seq
+        while start < last and (end := store.read(sql.NEXT_STEP, start)[0][0]):
+            step = start, end, before
+            pruned += store.read(sql.COUNT_OLD, *step)[0][0]
+            await store.write((sql.DELETE_OLD, (*step, replayable_from)), (sql.BLANK_OLD, step))
+            start = end
+        return pruned
+
+    def _select(self, query: str, *values: object) -> list[Message]:
+        return [Message(*row) for row in self._store.read(query, *values)]
+
+
+def thread_of(parents: Sequence[Message], ref: str) -> str:
+    """The thread of a message that refers to `ref`, given the messages with that id."""
+    return (parents[0].thread if parents else None) or ref
+
+
+def exchanged(messages: Sequence[Message], agent: str, peer: str) -> list[Message]:
+    """Of messages with one id, those that a ref between these two means. Peers choose ids, so
+    the agent's messages with others count only if there is none with this peer."""
+    ours = [each for each in messages if agent in (each.sender, each.recipient)]
+    return [each for each in ours if {each.sender, each.recipient} == {agent, peer}] or ours
+
+
+def answered(parent: Message) -> Statement:
+    return sql.SET_ANSWERED, (parent.seq,)
+
+
+def bounced(parent: Message) -> Statement:
+    return sql.SET_STATE, ("failed", None, "failure-notice", parent.seq)

@@ -1,0 +1,62 @@
+"""Every statement that the node runs on its store, by name."""
+
+from antline.core.message import Message
+
+NODE_ID = "SELECT id FROM node"
+
+# Messages.
+_COLUMNS = ", ".join(Message.__struct_fields__)
+_OPEN = "state IN ('pending', 'sending')"  # Spelled as in the index, so that SQLite uses it.
+_SELECT = f"SELECT {_COLUMNS} FROM messages WHERE"
+ADD_MESSAGE = (
+    f"INSERT INTO messages ({_COLUMNS}) VALUES ({', '.join('?' * len(Message.__struct_fields__))})"
+)
+SET_STATE = "UPDATE messages SET state = ?, mode = ?, reason = ? WHERE seq = ?"
+FINISH_SENDING = f"{SET_STATE} AND state = 'sending'"  # A failure notice may have come first.
+SET_SEEN = f"{SET_STATE} AND state = 'pending'"
+SET_ANSWERED = "UPDATE messages SET answered = 1 WHERE seq = ?"
+GIVE_UP_SENDS = f"UPDATE messages SET state = 'unknown' WHERE {_OPEN} AND state = 'sending'"
+LAST_SEQ = "SELECT coalesce(max(seq), 0) FROM messages"
+BY_SEQ = f"{_SELECT} seq = ?"
+BY_ID = f"{_SELECT} id = ? ORDER BY seq"
+THREAD_END = f"{_SELECT} thread = ? AND state != 'pruned' ORDER BY seq DESC LIMIT ?"
+BEFORE = f"{_SELECT} seq < ? AND state != 'pruned' ORDER BY seq DESC LIMIT ?"
+AFTER = f"{_SELECT} seq > ? AND state != 'pruned' ORDER BY seq LIMIT ?"
+PENDING = (
+    f"SELECT recipient, seq, sender, kind, route FROM messages WHERE {_OPEN} "
+    "AND state = 'pending' ORDER BY seq"
+)
+
+# A step of pruning covers the rows after ?1 up to ?2. It leaves what is open or newer than ?3.
+NEXT_STEP = "SELECT max(seq) FROM (SELECT seq FROM messages WHERE seq > ? ORDER BY seq LIMIT 5000)"
+_OLD = f"seq > ?1 AND seq <= ?2 AND at < ?3 AND NOT {_OPEN}"
+COUNT_OLD = f"SELECT count(*) FROM messages WHERE {_OLD} AND state != 'pruned'"
+DELETE_OLD = (
+    f"DELETE FROM messages WHERE {_OLD} AND NOT timeless AND (direction = 'out' OR at < ?4)"
+)
+BLANK_OLD = f"UPDATE messages SET state = 'pruned', body = '' WHERE {_OLD} AND state != 'pruned'"
+LAST_PRUNE = "SELECT at, window_s FROM last_prune"
+SET_LAST_PRUNE = "REPLACE INTO last_prune VALUES (1, ?, ?)"
+
+# Agents and their turns.
+AGENTS = "SELECT * FROM agents"
+SAVE_AGENT = "REPLACE INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+ADD_TURN = "INSERT INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+DELETE_OLD_TURNS = "DELETE FROM turns WHERE ended < ?"
+
+# What was learnt from the registry. {table} is synced_peers or offered_peers.
+PEERS = "SELECT * FROM {table}"
+SAVE_PEER = "REPLACE INTO {table} VALUES (?, ?, ?, ?, ?)"
+DROP_PEER = "DELETE FROM {table} WHERE name = ?"
+REMOVED_PEERS = "SELECT name FROM removed_peers"
+REMOVE_PEER = "REPLACE INTO removed_peers VALUES (?)"
+RESTORE_PEER = "DELETE FROM removed_peers WHERE name = ?"
+REGISTRATIONS = "SELECT name, ttl FROM registrations"
+SAVE_REGISTRATION = "REPLACE INTO registrations VALUES (?, ?)"
+DROP_REGISTRATION = "DELETE FROM registrations WHERE name = ?"
+
+# The claims that each session believes it holds.
+CLAIMS_OF = "SELECT scope, key FROM claims WHERE holder = ?"
+SAVE_CLAIM = "REPLACE INTO claims VALUES (?, ?, ?, ?)"
+DROP_CLAIM = "DELETE FROM claims WHERE holder = ? AND scope = ? AND key = ?"
+DELETE_OLD_CLAIMS = "DELETE FROM claims WHERE at < ?"
