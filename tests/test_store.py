@@ -1,4 +1,6 @@
 import asyncio
+import os
+import shutil
 import sqlite3
 from contextlib import closing
 from importlib.resources import files
@@ -62,3 +64,41 @@ async def test_a_failed_commit_fails_all_who_shared_it_and_no_later_one(store):
     assert store.fault
     await store.write((ADD, ["b"]))
     assert (store.read("SELECT name FROM removed_peers"), store.fault) == ([("b",)], None)
+
+
+async def test_a_commit_reaches_the_drive_on_macos_too(store):
+    assert store.read("PRAGMA fullfsync") == [(1,)]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows keeps an open file in its place")
+@pytest.mark.parametrize(
+    ("mishap", "kept"),
+    [
+        (lambda path, _: path.unlink(), []),
+        (lambda path, _: [each.unlink() for each in path.parent.glob("store.db*")], []),
+        (lambda path, _: path.with_name("store.db-wal").unlink(), ["old", "new", "unsure"]),
+        (lambda path, backup: backup.replace(path), ["old"]),
+        (lambda path, backup: shutil.copy(backup, path), ["old"]),
+        (lambda path, _: os.utime(path, (1, 1)), ["old", "new"]),
+    ],
+    ids=["deleted", "all deleted", "log deleted", "moved over", "copied over", "touched"],
+)
+async def test_no_write_is_acknowledged_into_a_file_that_was_replaced(tmp_path, mishap, kept):
+    path, backup, told = tmp_path / "store.db", tmp_path / "backup", []
+    store = Store(path)
+    await store.write((ADD, ["old"]))
+    await store.close()
+    shutil.copy(path, backup)
+    store = Store(path, on_replaced=lambda: told.append(1))
+    await store.write(*[("INSERT INTO registrations VALUES (?, 1)", [n]) for n in range(5000)])
+    await store.erase_deleted()
+    await store.write((ADD, ["new"]), ("DELETE FROM registrations WHERE name = '7'", ()))
+    mishap(path, backup)
+    for _ in range(2):
+        with pytest.raises(StoreFailed, match="deleted or replaced"):
+            await store.write((ADD, ["unsure"]))
+    await store.close()
+    store = Store(path)
+    names = [name for (name,) in store.read("SELECT name FROM removed_peers ORDER BY rowid")]
+    assert (names, told, store.read("PRAGMA integrity_check")) == (kept, [1], [("ok",)])
+    await store.close()

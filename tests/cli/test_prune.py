@@ -90,3 +90,11 @@ def test_it_works_through_a_history_of_many_steps(site, lily):
 
 def test_an_agents_shell_may_not_prune(site, lily):
     assert "Only a person" in site.cli("prune", env={"ANTLINE_INSIDE": "ada"}, check=False).stderr
+
+
+def test_no_file_of_the_store_holds_a_pruned_body(site, lily):
+    for body in ("a short secret", "a long secret " * 2000):
+        lily.send("ada", body)
+    site.call("receipt", receipts=[each["seq"] for each in site.log()])
+    assert site.call("prune", older_than_s=0) == {"pruned": 2}
+    assert not any(b"secret" in file.read_bytes() for file in site.home.path.glob("store.db*"))

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from antline.errors import StoreFailed
+from antline.store.files import StoreFiles
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,8 @@ APPLICATION_ID = 0x616E746C  # "antl"
 Statement = tuple[str, Sequence[object]]
 LINGER_S = 0.02
 QUICK_S = 0.001
+REPLACED = "its file was deleted or replaced, and the node is opening it anew. Try again"
+_EMPTY_LOG: Statement = "PRAGMA wal_checkpoint(TRUNCATE)", ()
 
 
 class Batch(NamedTuple):
@@ -34,20 +37,29 @@ class Batch(NamedTuple):
 
 
 class Store:
-    def __init__(self, path: Path, on_commit: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        on_commit: Callable[[], None] = lambda: None,
+        on_replaced: Callable[[], None] = lambda: None,
+    ) -> None:
+        """After `on_replaced`, every write fails: close the store, and open it anew."""
         self.path = path
-        self._on_commit = on_commit
+        self._on_commit, self._on_replaced = on_commit, on_replaced
+        self.replaced = False
         self.fault: str | None = None  # Why the last commit failed.
         try:
             path.touch(mode=0o600)
             self._writer = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
             _migrate(self._writer, path)
             self._reader = sqlite3.connect(path, isolation_level=None)
+            self._writer.execute("PRAGMA user_version")  # The first read makes the log.
         except (sqlite3.Error, OSError) as error:
             raise StoreFailed(
                 f"Cannot open the store {path}: {error}. "
                 "If it is damaged, restore it or move it aside; it was not changed."
             ) from None
+        self._files = StoreFiles(path)
         self._loop = asyncio.get_running_loop()
         self._gathering = Batch([], [])
         self._timer: asyncio.TimerHandle | None = None
@@ -101,6 +113,10 @@ class Store:
             await asyncio.wait([self.write((f"PRAGMA application_id = {APPLICATION_ID}", ()))])
         return self.fault is None
 
+    async def erase_deleted(self) -> None:
+        """Empty the write-ahead log, which still holds copies of what was deleted."""
+        await self.write(_EMPTY_LOG)
+
     async def caught_up(self) -> None:
         """Return once all that was written so far can be read, or has failed."""
         if self._committing or self._gathering.waiting:
@@ -111,7 +127,7 @@ class Store:
         self._batches.put(None)
         self._thread.join()
         self._reader.close()
-        self._writer.close()
+        self._files.close(self._writer)
 
     def _begin(self) -> None:
         batch, self._gathering = self._gathering, Batch([], [])
@@ -131,17 +147,22 @@ class Store:
     def _commit(self, batch: Batch) -> str | None:
         """Why it failed, if it did."""
         began = time.perf_counter()
+        statements = [each for each in batch.statements if each is not _EMPTY_LOG]
+        fault = None
         try:
+            if self.replaced or not self._files.untouched():
+                return REPLACED
             with self._writer:
-                if len(batch.statements) > 1:
+                if len(statements) > 1:
                     self._writer.execute("BEGIN")
-                for sql, run in groupby(batch.statements, itemgetter(0)):
+                for sql, run in groupby(statements, itemgetter(0)):
                     self._run(sql, [values for _, values in run])
+            if len(statements) < len(batch.statements):
+                self._writer.execute(*_EMPTY_LOG).fetchall()
         except Exception as error:  # Whatever it was, the callers must hear of it.
-            return str(error)
-        finally:
-            self._last_commit_s = time.perf_counter() - began
-        return None
+            fault = str(error)
+        self._last_commit_s = time.perf_counter() - began
+        return fault if self._files.still_named() else REPLACED
 
     def _run(self, sql: str, rows: list[Sequence[object]]) -> None:
         if len(rows) == 1:
@@ -163,6 +184,9 @@ class Store:
         if batch.statements:
             self.fault = fault
             self._on_commit()
+        if fault is REPLACED and not self.replaced:
+            self.replaced = True
+            self._on_replaced()
         self._committing = False
         if self._due:
             self._loop.call_soon(self._begin)
@@ -184,6 +208,8 @@ def _migrate(db: sqlite3.Connection, path: Path) -> None:
         )
     db.execute("PRAGMA journal_mode = WAL")
     db.execute("PRAGMA synchronous = FULL")
+    db.execute("PRAGMA fullfsync = ON")  # Or macOS leaves a commit in the drive's cache.
+    db.execute("PRAGMA secure_delete = ON")
     for number, script in enumerate(scripts[version:], start=version + 1):
         db.executescript(
             f"BEGIN; {script.read_text('utf-8')}; PRAGMA user_version = {number};"

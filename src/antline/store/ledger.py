@@ -112,6 +112,7 @@ class Ledger:
             pruned += store.read(sql.COUNT_OLD, *step)[0][0]
             await store.write((sql.DELETE_OLD, (*step, replayable_from)), (sql.BLANK_OLD, step))
             start = end
+        await store.erase_deleted()
         return pruned
 
     def _select(self, query: str, *values: object) -> list[Message]:
