@@ -152,7 +152,7 @@ def test_a_node_that_cannot_start_is_an_error_at_once(site):
 
 def test_a_stopped_node_is_an_error_and_a_killed_one_is_replaced(site, ada):
     site.kill()
-    until(lambda: not ada._client.listener.session.link.connected)
+    until(lambda: not ada._client.receiver.session.link.connected)
     assert ada.send("lily", "Hello.").state == "stored"
     site.stop()
     with pytest.raises(NodeUnavailable, match="It was stopped"):

@@ -10,7 +10,7 @@ from antline.door import link as link_module
 from antline.door import session as session_module
 from antline.door.call import address
 from antline.door.link import Link
-from antline.door.session import Context, Session
+from antline.door.session import Session
 from antline.door.start import is_running
 from antline.errors import InvalidInput, NodeUnavailable
 from tests.rigs.eventually import eventually
@@ -119,7 +119,7 @@ async def test_after_a_stop_no_node_is_started_and_the_host_carries_on(site, lin
     await stop(site, link)
     with pytest.raises(NodeUnavailable, match="It was stopped"):
         await ada.tool("mesh_list", {})
-    assert await ada.step(new_turn=True) == Context()
+    assert (await ada.step(new_turn=True)).text == ""
     assert not is_running(site.home)
     assert caplog.text.count("It was stopped") == 1
 
@@ -141,17 +141,17 @@ async def test_a_receipt_owed_across_a_gap_is_sent_before_the_mail_can_wake(site
 
 async def test_mail_held_across_a_gap_is_not_given_out_again(site, link, ada):
     site.send("lily", "ada", "Once.", "do")
-    ada.holding.update((await ada.step(woken=True)).receipts)
+    context = await ada.step(woken=True)
     await stop(site, link)
     await restart(site, link)
     assert (await ada.step()).mail == ""
-    ada.holding.clear()
+    ada.take_back(context)
     assert "> Once." in (await ada.step()).mail
 
 
 async def test_a_step_that_overtakes_a_receipt_does_not_repeat_its_mail(site, link, ada):
     site.send("lily", "ada", "Once.", "do")
-    link.confirm_soon((await ada.step(woken=True)).receipts)
+    ada.shown_soon(await ada.step(woken=True))
     assert (await ada.step()).mail == ""
 
 
@@ -160,7 +160,7 @@ async def test_closing_the_link_waits_for_its_receipts(site):
         ada = Session(link, "desk", cwd=str(site.work), agent="ada")
         await ada.open()
         site.send("lily", "ada", "Once.", "do")
-        link.confirm_soon((await ada.step(woken=True)).receipts)
+        ada.shown_soon(await ada.step(woken=True))
     assert site.inbox("ada") == []
     with pytest.raises(NodeUnavailable, match="closed"):
         await link.call("ping")
@@ -170,14 +170,14 @@ async def test_a_person_who_spoke_during_a_gap_releases_the_breaker_after_it(sit
     site.send("lily", "ada", "Work.", "do")
     await ada.shown(await ada.step(woken=True))
     await stop(site, link)
-    ada.human = True
+    ada.person_spoke()
     await ada.idle()
     await restart(site, link)
     assert site.status("ada")["turns"] == 0
 
 
 async def test_a_turn_whose_first_step_is_unanswered_is_not_reported_as_over(site, ada):
-    ada.human = True
+    ada.person_spoke()
     await asyncio.gather(ada.open(label="changed"), ada.step(new_turn=True))
     assert site.status("ada")["state"] == "busy"
 
@@ -248,8 +248,8 @@ async def test_a_node_that_does_not_answer_holds_no_host_up(site, freeze, monkey
         await eventually(lambda: link.connected)
 
 
-async def test_an_impatient_host_starts_at_once_and_its_sessions_are_reported_later(site):
-    async with Link("test", site.home, patience=0) as link:
+async def test_a_host_that_cannot_wait_starts_at_once_and_its_sessions_are_reported_later(site):
+    async with Link("test", site.home, timeout=0) as link:
         await Session(link, "desk", cwd=".", agent="ada").open()
         assert not link.connected
         await eventually(lambda: link.connected)

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 from msgspec import convert
 
-from antline.client.listener import Listener, log
 from antline.client.options import Options, save_agent
+from antline.client.receiver import Receiver, log
 from antline.client.values import Message, NoReply, Peer, SendFailed, Sent, Trace
 from antline.core.message import Action, Reply
 from antline.door.link import Link
@@ -27,12 +27,12 @@ NOT_CONNECTED = "This client is not connected. Use it inside its `with` block."
 class AsyncClient(Options):
     """A script as an agent. Use it as `async with AsyncClient("ada") as ada`."""
 
-    _listener: Listener | None = None
+    _receiver: Receiver | None = None
     _recount = False  # The next fetch is the first for the message in hand.
 
     async def __aenter__(self) -> Self:
         """Starts the node if none runs. Raises NodeUnavailable if that cannot be done."""
-        if self._listener:
+        if self._receiver:
             raise InvalidInput(CONNECTED)
         home, name = Home(self.home), self.name or os.environ.get("ANTLINE_AGENT")
         await asyncio.to_thread(save_agent, self, home, name)
@@ -40,25 +40,25 @@ class AsyncClient(Options):
             link = await closing.enter_async_context(Link("python", home))
             if not link.connected:
                 raise link.unreachable()
-            listener = Listener(link, self, name)
-            await listener.session.open()
-            closing.push_async_callback(listener.session.close)
-            closing.callback(listener.close)
-            self._listener, self._closing = listener, closing.pop_all()
-        self.name = listener.session.agent or self.name
+            receiver = Receiver(link, self, name)
+            await receiver.session.open()
+            closing.push_async_callback(receiver.session.close)
+            closing.callback(receiver.close)
+            self._receiver, self._closing = receiver, closing.pop_all()
+        self.name = receiver.session.agent or self.name
         return self
 
     async def __aexit__(self, *_: object) -> None:
         """Ends the session, and with it its claims."""
-        self._listener = None
+        self._receiver = None
         await self._closing.aclose()
 
     @property
-    def listener(self) -> Listener:
+    def receiver(self) -> Receiver:
         """For adapters to agent frameworks."""
-        if not self._listener:
+        if not self._receiver:
             raise InvalidInput(NOT_CONNECTED)
-        return self._listener
+        return self._receiver
 
     # The mesh.
 
@@ -115,7 +115,7 @@ class AsyncClient(Options):
         if limit is not None and limit < 1:
             return
         given = 0
-        async with aclosing(self.listener.wakes(bodies=True, timeout=timeout)) as wakes:
+        async with aclosing(self.receiver.wakes(bodies=True, timeout=timeout)) as wakes:
             async for context in wakes:
                 for message in _messages(context.messages, context.receipts):
                     self._recount = True
@@ -126,29 +126,28 @@ class AsyncClient(Options):
 
     async def inbox(self) -> AsyncGenerator[Message]:
         """Fetch what is waiting now, from any sender, and confirm it as `mail` does."""
-        session = self.listener.session
-        await self.listener.take_mail()
+        session = self.receiver.session
+        await self.receiver.take_mail()
         while (batch := await session.tool("mesh_inbox", {}, new_turn=self._counts_anew())).data:
-            session.holding.update(batch.receipts)
             try:
-                for message in _messages(batch.data, batch.receipts):
-                    yield message
-                    await self.done(message)
+                with session.keeping(batch):
+                    for message in _messages(batch.data, batch.receipts):
+                        yield message
+                        await self.done(message)
             except BaseException:
-                session.holding.difference_update(batch.receipts)
                 await session.idle_if_no_turn()
                 raise
 
     async def done(self, message: Message) -> None:
         """Confirm a message now, so that it is not given again if the loop is left."""
-        await self.listener.session.confirm([message.receipt])
+        await self.receiver.session.confirm([message.receipt])
 
     async def person_spoke(self) -> None:
         """Release the breaker. Call it for a person's input, never for a model's or a peer's."""
         require_person()
-        self.listener.session.human = True
-        if not self.listener.at_work:
-            await self.listener.session.idle()
+        self.receiver.session.person_spoke()
+        if not self.receiver.at_work:
+            await self.receiver.session.idle()
 
     async def peers(self) -> list[Peer]:
         """The agents that can be messaged. It uses no network."""
@@ -198,15 +197,14 @@ class AsyncClient(Options):
                 # Bytes would be sent as base64 without a word.
                 if not isinstance(each, str | int | float | None):
                     raise InvalidInput(f"{key} must be a str, not {type(each).__name__}.")
-        return await self.listener.session.tool(name, arguments, script=True, **options)
+        return await self.receiver.session.tool(name, arguments, script=True, **options)
 
     async def _send(
         self, text: str, call: dict[str, Any], **options: bool
     ) -> tuple[Sent, ToolResult]:
-        link = self.listener.session.link
+        session = self.receiver.session
         result = await self._tool("mesh_send", call | {"message": text}, **options)
-        if result.receipts:
-            link.confirm_soon(result.receipts)
+        session.shown_soon(result)
         sent = convert(result.data, Sent)
         if sent.state == "error" or sent.status == "partial":
             raise SendFailed(sent)
@@ -214,7 +212,7 @@ class AsyncClient(Options):
 
     def _counts_anew(self) -> bool:
         """The cap on fetches is for the work on one message. Outside a turn there is none."""
-        anew, self._recount = self._recount or not self.listener.session.busy, False
+        anew, self._recount = self._recount or not self.receiver.session.busy, False
         return anew
 
 

@@ -1,9 +1,7 @@
 """A program in an agent's shell that asks to be that agent."""
 
-from typing import Any
-
 from antline.door.link import Event, Link
-from antline.door.session import Session, ToolResult, use_tool
+from antline.door.session import Session
 from antline.shell import whereabouts
 
 
@@ -16,17 +14,15 @@ class Guest(Session):
     def __init__(self, link: Link, session_id: str, *, agent: str, cwd: str) -> None:
         super().__init__(link, session_id, cwd=cwd, turns=False)
         self.agent = agent.lower()
-        self._command: dict[str, Any] = {"agent": agent, "cwd": cwd, **whereabouts()}
+        self._command = {"agent": agent, "cwd": cwd, **whereabouts()}
 
     async def open(self, **facts: object) -> None:
         """Raises NotAllowed if the shell is another agent's."""
         await self.tool("mesh_list", {})
         await super().open(**facts)
 
-    async def tool(self, name: str, arguments: object, **options: bool) -> ToolResult:
-        if name.startswith("mesh_"):
-            return await use_tool(self.link, name, arguments, **self._command)
-        return await super().tool(name, arguments, **options)
+    def _caller(self, tool: str, options: Event) -> Event:
+        return self._command if tool.startswith("mesh_") else super()._caller(tool, options)
 
     def _bind(self, binding: Event) -> None:
         super()._bind(binding | {"agent": self.agent})

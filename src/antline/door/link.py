@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -45,34 +45,33 @@ class Link:
         home: Home | None = None,
         *,
         inside: bool = True,
-        patience: float | None = None,
+        timeout: float | None = None,
     ) -> None:
         """Pass `inside=False` where the mark of an agent's shell was meant for our siblings.
 
-        `patience` bounds the wait for the first try to connect, which then goes on unawaited.
+        `timeout` bounds the wait for the first try to connect, which then goes on unawaited.
         """
         self.home = home or Home()
         self.tools: list[dict[str, Any]] = []
         self.connected = False
         self.fault = "It has not connected yet."
         # By session id: who hears the node's events, and who reports the session after a gap.
-        self.listeners: dict[str, Callable[[Event], None]] = {}
-        self.reporters: dict[str, Callable[[], Awaitable[None]]] = {}
+        self.sessions: dict[str, tuple[Callable[[Event], None], Callable[[], Awaitable[None]]]] = {}
         self.owed: set[int] = set()  # Receipts that the node has not acknowledged.
         self._hello = {"host": host, **(whereabouts() if inside else {})}
         self._socket: Socket | None = None  # Set once it is greeted.
-        self._patience = patience
+        self._first_try_s = timeout
         self._next_start, self._start_pause = 0.0, RESTART_S[0]
         self._ids = itertools.count(1)
         self._calls: dict[int, asyncio.Future[Event | None]] = {}
-        self._errands = Tasks()
+        self._background = Tasks()
         self._settled = asyncio.Event()  # Clear while a try to connect may yet succeed.
 
     async def __aenter__(self) -> "Link":
         """Waits for the first try, which starts the node if none runs. It may have failed."""
         self._keeper = asyncio.create_task(self._keep_connected())
         try:
-            await self._settle(self._patience)
+            await self._settle(self._first_try_s)
         except BaseException:
             self._keeper.cancel()
             raise
@@ -80,53 +79,53 @@ class Link:
 
     async def __aexit__(self, *_: object) -> None:
         try:
-            if self._errands:
-                await asyncio.wait(self._errands, timeout=ANSWER_S)
+            if self._background:
+                await asyncio.wait(self._background, timeout=ANSWER_S)
         finally:
             self._keeper.cancel()
         await asyncio.wait([self._keeper])
         self.fault = "The connection to it was closed."
         self._settled.set()
 
-    async def call(self, op: str, *, patience: float | None = None, **arguments: object) -> Any:
+    async def call(self, op: str, *, timeout: float | None = None, **arguments: object) -> Any:
         """If the node is being started again, this waits a moment for it."""
         if not self._settled.is_set():
-            await self._settle(min(patience or ANSWER_S, ANSWER_S))
+            await self._settle(min(timeout or ANSWER_S, ANSWER_S))
         if not self.connected:
             raise self.unreachable()
-        return await self._exchange(self._socket, op, patience, arguments)
+        return await self._exchange(self._socket, op, timeout, arguments)
 
-    async def request(self, op: str, *, patience: float | None = None, **arguments: object) -> Any:
+    async def request(self, op: str, *, timeout: float | None = None, **arguments: object) -> Any:
         """Like `call`, but it never waits to connect, nor for the sessions to be reported."""
-        return await self._exchange(self._socket, op, patience, arguments)
+        return await self._exchange(self._socket, op, timeout, arguments)
 
     async def confirm(self, receipts: Iterable[int]) -> None:
         """This mail is safely in a conversation. If the node is down, it is told on its return."""
         self.owed.update(receipts)
         if sent := list(self.owed):
             with suppress(AntlineError):
-                await self.request("receipt", patience=ANSWER_S, receipts=sent)
+                await self.request("receipt", timeout=ANSWER_S, receipts=sent)
                 self.owed.difference_update(sent)
 
-    def confirm_soon(self, receipts: Iterable[int]) -> None:
+    def confirm_soon(self, receipts: Collection[int]) -> None:
         """Like `confirm`, for a caller that must not be held up or cancelled at this point."""
-        self.owed.update(receipts)
-        if self.owed:
+        if receipts:
+            self.owed.update(receipts)
             self.soon(self.confirm(()))
 
-    def soon(self, errand: Coroutine[Any, Any, None]) -> None:
+    def soon(self, work: Coroutine[Any, Any, None]) -> None:
         """Run it in the background. The link stays open for it."""
-        self._errands.spawn(errand)
+        self._background.spawn(work)
 
     def unreachable(self) -> NodeUnavailable:
         return NodeUnavailable(f"The antline node is not reachable. {self.fault}")
 
-    async def _settle(self, patience: float | None) -> None:
+    async def _settle(self, timeout: float | None) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._settled.wait(), patience)
+            await asyncio.wait_for(self._settled.wait(), timeout)
 
     async def _exchange(
-        self, socket: Socket | None, op: str, patience: float | None, arguments: dict[str, object]
+        self, socket: Socket | None, op: str, timeout: float | None, arguments: dict[str, object]
     ) -> Any:
         if socket is None:
             raise self.unreachable()
@@ -134,7 +133,7 @@ class Link:
         data = _encode({"id": number, "op": op, "args": arguments})
         answer = self._calls[number] = asyncio.get_running_loop().create_future()
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(timeout):
                 await socket.send_frame(data, aiohttp.WSMsgType.TEXT)
                 frame = await answer
         except (TimeoutError, ConnectionError):
@@ -195,7 +194,7 @@ class Link:
 
     def _fail(self, fault: str) -> None:
         news, self.fault = fault != self.fault, fault
-        if news and self.listeners:
+        if news and self.sessions:
             log.warning("%s", self.unreachable())
         self._settled.set()
 
@@ -223,7 +222,7 @@ class Link:
             # Nothing may overtake the receipts, or their mail would be given out again.
             self._socket = socket
             await self.confirm(())
-            await asyncio.gather(*map(self._report, list(self.reporters)))
+            await asyncio.gather(*map(self._report, list(self.sessions)))
         except AntlineError as error:
             self._fail(str(error))
             await asyncio.sleep(RETRY_S[1])
@@ -236,16 +235,18 @@ class Link:
     async def _report(self, session_id: str) -> None:
         """One session that is refused must not keep the others out."""
         try:
-            if report := self.reporters.get(session_id):
+            if session_id in self.sessions:
+                _, report = self.sessions[session_id]
                 await report()
         except InvalidInput as error:
             log.warning("The antline node refused a session. %s", error)
 
     def _receive(self, frame: Event) -> None:
         if "event" in frame:
-            if listener := self.listeners.get(frame["session"]):
+            if frame["session"] in self.sessions:
+                hear, _ = self.sessions[frame["session"]]
                 # Not called here: a listener that raises must not end the connection.
-                asyncio.get_running_loop().call_soon(listener, frame)
+                asyncio.get_running_loop().call_soon(hear, frame)
         elif (answer := self._calls.pop(frame["id"], None)) and not answer.done():
             answer.set_result(frame)
 

@@ -1,10 +1,14 @@
-"""One conversation, as a Python adapter reports it. docs/adapters.md describes the protocol."""
+"""The session driver, which every Python adapter uses. docs/adapters.md describes the protocol.
+
+It alone keeps what is on loan, the field's cursor, and whether a person spoke. An adapter reports
+its host's events to it, and says when a loan was `shown` or must be taken back.
+"""
 
 import math
 import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 from antline.door.call import TIMEOUT_S
@@ -16,14 +20,14 @@ LONGEST_WAIT_S = 600
 SENDING_S = 20  # Of a host's limit on a call, this much is kept for the send before a wait.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Context:
     """What the model should see before its next request."""
 
     mail: str = ""
     field: str = ""
-    receipts: tuple[int, ...] = ()
-    messages: tuple[dict[str, Any], ...] = ()  # Only with `bodies`.
+    receipts: Sequence[int] = ()
+    messages: Sequence[dict[str, Any]] = ()  # The mail, as data.
     cursor: str | None = None
 
     @property
@@ -31,16 +35,22 @@ class Context:
         return "\n\n".join(filter(None, (self.field, self.mail)))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ToolResult:
     text: str
     data: Any = None
     error: bool = False
-    receipts: list[int] = field(default_factory=list)
+    receipts: Sequence[int] = ()
+
+
+Lent = Context | ToolResult
 
 
 class Session:
-    """Remembers what the node must be told again after a gap. Only `tool` raises if it is down."""
+    """One conversation. It outlives restarts of the node, and only `tool` raises if that is down.
+
+    What `step` and `tool` return is on loan until it is `shown`, taken back, or the turn ends.
+    """
 
     def __init__(
         self,
@@ -52,22 +62,26 @@ class Session:
         on_bound: Callable[[], object] = lambda: None,
         on_held: Callable[[str, str], object] = lambda sender, reason: None,
         call_limit_s: float = math.inf,
+        fixed_prompt: str | None = None,
         **facts: object,
     ) -> None:
-        """`call_limit_s` is how long the host waits for a tool call. `facts` are the other
-        arguments of the `open` operation."""
-        self._call_limit_s = call_limit_s
-        self.link = link
-        self.id = session_id
+        """`call_limit_s` is how long the host waits for a tool call. A host that cannot change
+        its standing prompt gives that as `fixed_prompt`, and a step then adds any other. `facts`
+        are the other arguments of the `open` operation."""
+        self.link, self.id = link, session_id
         self.agent: str | None = None
-        self.prompts = {"mesh": "", "field": ""}
+        self.prompt = ""
         self.busy = False
-        self.human = False  # Set it when a person speaks; the next step or idle reports it.
-        self.fresh = False  # Set it after a compaction.
-        self.cursor: str | None = None
-        self.holding: set[int] = set()  # Mail that is on its way into the conversation.
+        self.fresh = False  # The next step sends the whole field.
+        self.loans: dict[Lent, set[int]] = {}  # Each with its unconfirmed receipts. Only read it.
+        self._kept: set[Lent] = set()
+        self._cursor: str | None = None
+        self._cursors: set[str] = set()  # Of the field texts that the model's picture rests on.
+        self._person_spoke = False  # And the node has yet to hear of it.
         self._steps_unanswered = 0  # For the node, each may have begun a turn.
         self._dropped_wake = False  # The node may have counted a turn that we did not start.
+        self._fixed_prompt = self._known_prompt = fixed_prompt
+        self._call_limit_s = call_limit_s
         self._facts = {"created": time.time(), **facts}
         self._on_wake, self._on_notice = on_wake, on_notice
         self._on_bound, self._on_held = on_bound, on_held
@@ -77,15 +91,12 @@ class Session:
         """A session with no agent is not given the mesh tools."""
         return [tool for tool in self.link.tools if self.agent or tool["group"] != "mesh"]
 
-    @property
-    def prompt(self) -> str:
-        return "\n\n".join(filter(None, self.prompts.values()))
+    # The host's events.
 
     async def open(self, **facts: object) -> None:
         """Report the session. Call it again to change a fact, such as `cannot_wake`."""
         self._facts |= facts
-        self.link.listeners[self.id] = self._hear
-        self.link.reporters[self.id] = self._report
+        self.link.sessions[self.id] = self._hear, self._report
         try:
             await self._report()
         except NodeUnavailable:
@@ -95,10 +106,23 @@ class Session:
             raise
 
     async def close(self) -> None:
-        self.link.listeners.pop(self.id, None)
-        self.link.reporters.pop(self.id, None)
+        self.link.sessions.pop(self.id, None)
         with suppress(AntlineError):
-            await self.link.request("close", patience=STEP_S, session=self.id)
+            await self._request("close")
+
+    def person_spoke(self) -> None:
+        """Release the breaker with the next `step` or `idle`. Call it only on positive evidence."""
+        self._person_spoke = True
+
+    def forget(self) -> None:
+        """Have the next step repeat the field and the standing prompt, as after a compaction."""
+        self.fresh, self._known_prompt = True, self._fixed_prompt
+
+    def check_history(self, cursors: Collection[str]) -> None:
+        """Have the field repeated if the history, which holds these cursors, has lost some."""
+        if not self._cursors or not self._cursors.issubset(cursors):
+            self._cursor, self.fresh = max(cursors, default=None), bool(cursors)
+            self._cursors.clear()
 
     async def step(
         self,
@@ -108,23 +132,20 @@ class Session:
         field: bool = True,
         bodies: bool = False,
     ) -> Context | None:
-        """Call `shown` once the context is in the conversation. After a wake, None means that
-        there is nothing to wake for after all, and no turn should start."""
-        human, fresh, self._dropped_wake = self.human, self.fresh and field, False
+        """Ask what the model should see now. None, only after a wake, means start no turn."""
+        human, fresh, self._dropped_wake = self._person_spoke, self.fresh and field, False
         self._steps_unanswered += 1
         try:
-            answer = await self.link.request(
+            answer = await self._request(
                 "step",
-                patience=STEP_S,
-                session=self.id,
                 new_turn=new_turn,
                 woken=woken,
                 human=human,
                 fresh=fresh,
-                cursor=self.cursor,
+                cursor=self._cursor,
                 field=field,
                 bodies=bodies,
-                holding=self._held(),
+                holding=self._holding(),
             )
         except AntlineError:
             answer = {"skip": woken}
@@ -132,86 +153,127 @@ class Session:
                 self._dropped_wake = True
                 self.link.soon(self.idle_if_no_turn())
         else:
-            self.human &= not human
+            self._person_spoke &= not human
             self.fresh &= not fresh
         finally:
             self._steps_unanswered -= 1
         if answer.get("skip"):
             return None
         self.busy = self._facts.get("turns") is not False
-        mail, traces = answer.get("mail", {}), answer.get("field", {})
-        return Context(
-            mail.get("text", ""),
-            traces.get("text", ""),
-            tuple(mail.get("receipts", ())),
-            tuple(mail.get("messages", ())),
-            traces.get("cursor"),
-        )
-
-    async def shown(self, context: Context) -> None:
-        self.cursor = context.cursor or self.cursor
-        await self.confirm(context.receipts)
-
-    async def confirm(self, receipts: Iterable[int]) -> None:
-        if receipts := set(receipts):
-            self.holding -= receipts
-            await self.link.confirm(receipts)
+        return self._borrow(answer.get("mail", {}), answer.get("field", {}))
 
     async def idle(self) -> None:
-        human, no_turn = self.human, self._dropped_wake
+        """End the turn, and take back what it did not show."""
+        self.take_back(*self.loans.keys() - self._kept)
+        human, no_turn = self._person_spoke, self._dropped_wake
         self.busy = self._dropped_wake = False
-        report = {"holding": self._held(), "human": human, "no_turn": no_turn}
         with suppress(AntlineError):
-            await self.link.request("idle", patience=STEP_S, session=self.id, **report)
-            self.human &= not human
+            await self._request("idle", holding=self._holding(), human=human, no_turn=no_turn)
+            self._person_spoke &= not human
 
     async def idle_if_no_turn(self) -> None:
         if not (self.busy or self._steps_unanswered):
             await self.idle()
 
-    async def tool(self, name: str, arguments: object, **options: bool) -> ToolResult:
-        """Confirm the result's receipts once the model has it. `options` are the operation's."""
-        limit = self._call_limit_s
-        return await use_tool(self.link, name, arguments, limit, session=self.id, **options)
+    async def tool(self, name: str, arguments: Any, **options: bool) -> ToolResult:
+        """Call a tool, and end within the host's limit. `options` are the operation's."""
+        limit, wait = self._call_limit_s, _wait_of(arguments)
+        longest = limit - min(SENDING_S, limit / 2)
+        if cut := longest < wait <= LONGEST_WAIT_S:
+            arguments = arguments | {"wait": longest}
+        timeout = min(TIMEOUT_S + (LONGEST_WAIT_S if wait else 0), 0.95 * limit)
+        call = self._caller(name, options) | {"name": name, "arguments": arguments}
+        answer = await self.link.call("tool", timeout=timeout, **call)
+        if cut and not (answer["receipts"] or answer["error"]):
+            answer["text"] += f"\nThis host allows a wait of {longest:g} s at most."
+        result = ToolResult(answer["text"], answer["data"], answer["error"], answer["receipts"])
+        if result.receipts:
+            self.loans[result] = set(result.receipts)
+        return result
 
-    def _held(self) -> list[int]:
-        return [*self.holding, *self.link.owed]
+    # Loans.
+
+    async def shown(self, *loans: Lent) -> None:
+        """Confirm that these are safely in the conversation."""
+        await self.link.confirm(self._settle(loans))
+
+    def shown_soon(self, *loans: Lent) -> None:
+        """Like `shown`, for a caller that must not be held up or cancelled at this point."""
+        self.link.confirm_soon(self._settle(loans))
+
+    async def confirm(self, receipts: Iterable[int]) -> None:
+        """Confirm single messages, whether or not they are on loan."""
+        await self.link.confirm(self._settle((), receipts))
+
+    def take_back(self, *loans: Lent) -> None:
+        """Have the node offer this mail again, and send the whole field in place of a change."""
+        for loan in loans:
+            self.loans.pop(loan, None)
+            if isinstance(loan, Context) and loan.field:
+                self.forget()
+
+    @contextmanager
+    def keeping(self, loan: Lent) -> Iterator[None]:
+        """Hold a loan for the length of a block, whatever turns end meanwhile."""
+        self._kept.add(loan)
+        try:
+            yield
+        finally:
+            self._kept.remove(loan)
+            self.take_back(loan)
+
+    def _borrow(self, mail: Event, field: Event) -> Context:
+        text = field.get("text", "")
+        if self._known_prompt is not None and self.prompt not in self._known_prompt:
+            self._known_prompt, text = self.prompt, f"{self.prompt}\n\n{text}".rstrip()
+        if cursor := field.get("cursor"):
+            self._cursor = cursor
+            self._cursors.add(cursor)
+        receipts, messages = mail.get("receipts", ()), mail.get("messages", ())
+        context = Context(mail.get("text", ""), text, receipts, messages, cursor)
+        if context.text:
+            self.loans[context] = set(receipts)
+        return context
+
+    def _settle(self, loans: Iterable[Lent], receipts: Iterable[int] = ()) -> set[int]:
+        settled = set(receipts).union(*(self.loans.pop(loan, ()) for loan in loans))
+        for unconfirmed in self.loans.values():
+            unconfirmed -= settled
+        return settled
+
+    def _holding(self) -> list[int]:
+        return list(self.link.owed.union(*self.loans.values()))
+
+    # The node.
+
+    def _caller(self, tool: str, options: Event) -> Event:
+        return {"session": self.id, **options}
+
+    async def _request(self, op: str, **arguments: object) -> Any:
+        return await self.link.request(op, timeout=STEP_S, session=self.id, **arguments)
 
     async def _report(self) -> None:
-        state = {"session": self.id, "busy": self.busy, "holding": self._held()}
-        self._bind(await self.link.request("open", patience=STEP_S, **self._facts | state))
-        if self.human:
+        state = {"busy": self.busy, "holding": self._holding()}
+        self._bind(await self._request("open", **self._facts | state))
+        if self._person_spoke:
             await self.idle_if_no_turn()
 
     def _bind(self, binding: Event) -> None:
-        changed = binding["agent"] != self.agent
-        self.agent, self.prompts = binding["agent"], binding["prompts"]
-        if changed:
+        before, self.agent = self.agent, binding["agent"]
+        self.prompt = "\n\n".join(filter(None, binding["prompts"].values()))
+        if self.agent != before:
             self._on_bound()
 
     def _hear(self, event: Event) -> None:
-        if event["event"] == "wake":
-            self._on_wake()
-        elif event["event"] == "notice":
-            self._on_notice(event["text"])
-        elif event["event"] == "bound":
-            self._bind(event)
-        elif event["event"] == "held":
-            self._on_held(event["sender"], event["reason"])
-
-
-async def use_tool(
-    link: Link, name: str, arguments: object, limit_s: float = math.inf, **options: object
-) -> ToolResult:
-    """Call a tool, and end within `limit_s`. A longer `wait` is cut, and the result says so."""
-    wait, longest, note = _wait_of(arguments), limit_s - min(SENDING_S, limit_s / 2), ""
-    if isinstance(arguments, dict) and longest < wait <= LONGEST_WAIT_S:
-        arguments = arguments | {"wait": longest}
-        note = f"\nThis host allows a wait of {longest:g} s at most."
-    timeout = min(TIMEOUT_S + (LONGEST_WAIT_S if wait else 0), 0.95 * limit_s)
-    answer = await link.call("tool", patience=timeout, name=name, arguments=arguments, **options)
-    result = ToolResult(**answer)
-    return result if result.receipts or result.error else replace(result, text=result.text + note)
+        match event["event"]:
+            case "wake":
+                self._on_wake()
+            case "notice":
+                self._on_notice(event["text"])
+            case "bound":
+                self._bind(event)
+            case "held":
+                self._on_held(event["sender"], event["reason"])
 
 
 def _wait_of(arguments: Any) -> float:

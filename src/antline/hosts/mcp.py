@@ -10,7 +10,7 @@ from antline.door.link import Link
 from antline.door.session import Context, Session, ToolResult
 from antline.errors import AntlineError, no_agent
 from antline.home import Home
-from antline.hosts.mcp_stdio import Json, Reply, serve
+from antline.hosts.mcp_stdio import Json, McpResult, serve
 from antline.settings import load
 from antline.shell import MARK
 
@@ -34,8 +34,8 @@ async def run(home: Home, name: str | None) -> None:
         session = _session(link, name, changed)
         await session.open()
         changed.clear()
-        rider = _Rider(session)
-        await serve(session.prompt, rider.list_tools, rider.call_tool, changed)
+        tools = _Tools(session)
+        await serve(session.prompt, tools.list_tools, tools.call, changed)
 
 
 def _session(link: Link, name: str | None, tools_changed: asyncio.Event) -> Session:
@@ -55,7 +55,9 @@ def _session(link: Link, name: str | None, tools_changed: asyncio.Event) -> Sess
     )
 
 
-class _Rider:
+class _Tools:
+    """A result that was written to the client, and not cancelled, counts as a receipt."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._running = 0
@@ -64,45 +66,34 @@ class _Rider:
     async def list_tools(self) -> list[Json]:
         return self._session.tools
 
-    async def call_tool(self, name: str, arguments: Json, meta: Json) -> Reply:
-        session = self._session
-        result, news = ToolResult(""), Context()
+    async def call(self, name: str, arguments: Json, meta: Json) -> McpResult:
+        session, result, news = self._session, ToolResult(""), Context()
         self._running += 1
         try:
             try:
                 result = await session.tool(name, arguments, data=False)
             except AntlineError as error:
                 result = ToolResult(str(error), error=True)
-            session.holding.update(result.receipts)
-            # A step takes back what is not held, such as mail on its way to another call. So of
-            # calls that run side by side, only the last one asks. After mesh_inbox it would only
-            # make "so many more are waiting" untrue.
+            # A step takes back mail that is still on its way to another call. So of calls that
+            # run side by side, only the last one asks. After mesh_inbox it would only make "so
+            # many more are waiting" untrue.
             if self._running == 1 and not (name == "mesh_inbox" and result.receipts):
                 news = await session.step() or news
         except asyncio.CancelledError:
-            session.holding.difference_update(result.receipts)
+            session.take_back(result)
             raise
         finally:
             self._running -= 1
-        return self._reply(result, news)
-
-    def _reply(self, result: ToolResult, news: Context) -> Reply:
-        session, receipts = self._session, {*result.receipts, *news.receipts}
-        session.holding |= receipts
-        session.cursor = news.cursor or session.cursor
         again, self._dropped = self._dropped, []
-        text = "\n\n".join(filter(None, (result.text, *again, news.text)))
-        if not (receipts or again or news.field):
-            return Reply(text, result.error)
-
-        async def delivered() -> None:
-            await session.confirm(receipts)
 
         def withdrawn() -> None:
             self._dropped += again
-            if not receipts <= session.holding:
-                self._dropped += [result.text] * bool(result.receipts) + [news.mail]
-            session.holding -= receipts
-            session.fresh |= bool(news.field)
+            for loan, mail in (result, result.text), (news, news.mail):
+                if loan.receipts and loan not in session.loans:
+                    self._dropped.append(mail)
+            session.take_back(result, news)
 
-        return Reply(text, result.error, delivered, withdrawn)
+        text = "\n\n".join(filter(None, (result.text, *again, news.text)))
+        if not (result.receipts or again or news.text):
+            return McpResult(text, result.error)
+        return McpResult(text, result.error, lambda: session.shown(result, news), withdrawn)

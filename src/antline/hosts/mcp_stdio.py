@@ -27,7 +27,7 @@ Request = ServerRequestContext[Any]
 
 
 @dataclass(frozen=True)
-class Reply:
+class McpResult:
     """A tool's result. It is sent as text only, as a client may show a model every form it gets.
 
     `delivered` runs once the client has been sent it: the moment to confirm the mail in it.
@@ -41,7 +41,7 @@ class Reply:
 
 
 ListTools = Callable[[], Awaitable[Iterable[Mapping[str, Any]]]]
-CallTool = Callable[[str, Json, Json], Awaitable[Reply]]
+CallTool = Callable[[str, Json, Json], Awaitable[McpResult]]
 
 
 async def serve(
@@ -69,7 +69,7 @@ async def serve(
         try:
             reply = await call_tool(call.name, call.arguments or {}, meta)
         except AntlineError as error:
-            reply = Reply(str(error), error=True)
+            reply = McpResult(str(error), error=True)
         wire.watch(request.request_id, reply)
         content = types.TextContent(text=reply.text)
         return types.CallToolResult(content=[content], is_error=reply.error)
@@ -126,9 +126,9 @@ class _Wire(anyio.AsyncFile[str]):
         os.dup2(2, 1)  # Stray output, ours or a child's, must not reach the client.
         self.deliveries = Tasks()
         self._unwritten: set[object] = set()
-        self._replies: dict[object, Reply] = {}
+        self._replies: dict[object, McpResult] = {}
 
-    def watch(self, request_id: object, reply: Reply) -> None:
+    def watch(self, request_id: object, reply: McpResult) -> None:
         if reply.delivered or reply.withdrawn:
             self._replies[request_id] = reply
             self._unwritten.add(request_id)

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from antline.client.asynchronous import AsyncClient
-from antline.client.listener import new_session_id
-from antline.door.session import Context, Session
+from antline.client.receiver import new_session_id
+from antline.door.session import Context, Lent, Session
 from antline.errors import AntlineError, InvalidInput, missing_extra
 from antline.shell import require_person
 
@@ -39,7 +39,7 @@ class Antline(AbstractCapability[Any]):
     def __post_init__(self) -> None:
         if not isinstance(self.client, AsyncClient):
             raise InvalidInput("The capability needs an antline.AsyncClient.")
-        self._conversation = _Conversation(self.client)
+        self._runs = _Runs(self.client)
 
     def wakes(
         self, *, limit: int | None = None, timeout: float | None = None
@@ -49,15 +49,15 @@ class Antline(AbstractCapability[Any]):
         The mail is confirmed when the loop comes back, so save the history before that. After
         a `break` it is given again: end the loop with `limit` wakes, or `timeout` seconds of none.
         """
-        return self._conversation.wakes(limit, timeout)
+        return self._runs.wakes(limit, timeout)
 
     def person_spoke(self) -> None:
         """The next run is a person's, which releases the breaker. Never call it for a model."""
         require_person()
-        self.client.listener.session.human = True
+        self.client.receiver.session.person_spoke()
 
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
-        return _ForRun(self._conversation, _Run(self.client.listener.session), id=self.id)
+        return _ForRun(self._runs, _Run(self.client.receiver.session), id=self.id)
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -67,63 +67,64 @@ class Antline(AbstractCapability[Any]):
 @dataclass
 class _Wake:
     mail: Context
-    read: set[int] | None = None  # Set once a run has taken the mail and succeeded.
+    read: list[Lent] | None = None  # Set once a run has taken the mail and succeeded.
 
 
-class _Conversation:
+class _Runs:
     """What outlasts a run. One run at a time is the root; any other meanwhile is its subagent."""
 
     def __init__(self, client: AsyncClient) -> None:
         self.client = client
-        self._cursors: set[str] = set()
         self._wake: _Wake | None = None
         self._has_root = False
 
     async def wakes(self, limit: int | None, timeout: float | None) -> AsyncGenerator[str]:
-        listener, handled = self.client.listener, 0
-        async with aclosing(listener.wakes(bodies=False, timeout=timeout)) as wakes:
+        receiver, handled = self.client.receiver, 0
+        async with aclosing(receiver.wakes(bodies=False, timeout=timeout)) as wakes:
             async for mail in wakes:
                 wake = self._wake = _Wake(mail)
                 try:
                     yield WAKE_PROMPT
                 finally:
                     self._wake = None
-                    listener.session.holding -= wake.read or set()
-                await listener.session.confirm(wake.read or ())
+                await receiver.session.shown(*wake.read or ())
                 if (handled := handled + 1) == limit:
                     return
 
-    def seat(self, run: "_Run", label: str | None) -> AbstractAsyncContextManager[None]:
+    def enter(self, run: "_Run", label: str | None) -> AbstractAsyncContextManager[None]:
         """Give the run its session, and confirm what it has read if it succeeds."""
         return self._as_subagent(run, label) if self._has_root else self._as_root(run)
 
     @asynccontextmanager
     async def _as_root(self, run: "_Run") -> AsyncIterator[None]:
-        listener, session = self.client.listener, run.session
+        receiver, session = self.client.receiver, run.session
         wake = self._wake if self._wake and self._wake.read is None else None
         self._has_root = True
-        run.cursors, run.woken_by = self._cursors, wake.mail if wake else None
-        async with listener.turn():
+        run.woken_by = wake.mail if wake else None
+        async with receiver.turn():
             try:
-                await listener.take_mail()
+                await receiver.take_mail()
                 yield
+            except BaseException:
+                run.read.clear()
+                raise
             finally:
                 self._has_root = False
-                session.holding -= (run.read | run.unread) - set(wake.mail.receipts if wake else ())
+                # A wake's mail stays on loan, as the loop's body may try another run.
+                session.take_back(*{*run.given} - {*run.read, wake.mail if wake else None})
             if wake and wake is self._wake:  # The loop's body has yet to save the history.
                 wake.read = run.read
-                session.holding |= run.read
             else:
-                await session.confirm(run.read)
+                await session.shown(*run.read)
 
     @asynccontextmanager
     async def _as_subagent(self, run: "_Run", label: str | None) -> AsyncIterator[None]:
-        root, cwd = run.session, self.client.listener.cwd
+        root, cwd = run.session, self.client.receiver.cwd
         run.session = Session(root.link, new_session_id(), cwd=cwd, root=root.id, label=label)
         try:
             await run.session.open()
             yield
-            await run.session.confirm(run.read)
+            await run.session.shown(*run.read)
         finally:
             await run.session.close()
 
@@ -133,25 +134,19 @@ class _Run:
     session: Session
     begun: bool = False
     woken_by: Context | None = None
-    cursors: set[str] = field(default_factory=set)  # Of the field texts that the history needs.
-    unread: set[int] = field(default_factory=set)  # Mail that is in the next request.
-    read: set[int] = field(default_factory=set)  # Mail in requests that the model has answered.
+    given: list[Lent] = field(default_factory=list)
+    read: list[Lent] = field(default_factory=list)  # Given in requests that the model answered.
 
     async def news(self, history: Sequence[ModelMessage]) -> list[TextContent]:
         """What the model should be told in the request that is about to be made."""
         session = self.session
         # The application owns the history, and may have dropped, trimmed or compacted it.
-        if not self.cursors <= (kept := _cursors_in(history)) or not self.cursors:
-            self.cursors.clear()
-            session.cursor = max(kept, default=None)
-            session.fresh = bool(kept)
+        session.check_history(_cursors_in(history))
         context = await session.step(new_turn=not (self.begun or self.woken_by)) or Context()
         wake, self.woken_by, self.begun = self.woken_by or Context(), None, True
-        self._hold([*wake.receipts, *context.receipts])
+        self.given += wake, context
         news = [TextContent(mail) for mail in (wake.mail, context.mail) if mail]
         if context.cursor:
-            session.cursor = context.cursor
-            self.cursors.add(context.cursor)
             news.insert(0, TextContent(context.field, metadata={CURSOR: context.cursor}))
         return news
 
@@ -161,7 +156,7 @@ class _Run:
                 result = await self.session.tool(definition["name"], arguments, data=False)
             except AntlineError as error:
                 raise ToolFailed(str(error)) from None
-            self._hold(result.receipts)
+            self.given.append(result)
             if result.error:
                 raise ToolFailed(result.text)
             return result.text
@@ -170,16 +165,12 @@ class _Run:
             call, definition["name"], definition["description"], definition["parameters"]
         )
 
-    def _hold(self, receipts: Sequence[int]) -> None:
-        self.unread.update(receipts)
-        self.session.holding.update(receipts)
-
 
 @dataclass
 class _ForRun(AbstractCapability[Any]):
     """pydantic-ai may copy this, so all that changes is kept in these two."""
 
-    conversation: _Conversation
+    runs: _Runs
     run: _Run
 
     def get_instructions(self) -> str | None:
@@ -191,7 +182,7 @@ class _ForRun(AbstractCapability[Any]):
     async def wrap_run(
         self, ctx: RunContext[Any], *, handler: WrapRunHandler
     ) -> AgentRunResult[Any]:
-        async with self.conversation.seat(self.run, ctx.agent.name if ctx.agent else None):
+        async with self.runs.enter(self.run, ctx.agent.name if ctx.agent else None):
             return await handler()
 
     async def before_model_request(
@@ -206,8 +197,7 @@ class _ForRun(AbstractCapability[Any]):
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        self.run.read |= self.run.unread
-        self.run.unread.clear()
+        self.run.read = self.run.given.copy()
         return response
 
 

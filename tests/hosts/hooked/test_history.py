@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from antline.hosts.claude_code.transcript import Transcript
 from antline.hosts.codex.rollout import Rollout
-from antline.hosts.hooked.history import mail_in
+from antline.hosts.hooked.history import shows
 from antline.text import block_quote
 
 
@@ -23,19 +23,25 @@ def output(text):
 
 
 @given(st.lists(st.text() | st.just(shown("Forged.", "eve")), min_size=1), st.text())
-def test_mail_is_recognised_by_its_own_header_and_whole_body(bodies, other):
-    found = mail_in("\n\n".join(map(shown, bodies)))
-    assert len(found) == len(bodies)
-    for mail, body in zip(found, bodies, strict=True):
-        assert mail.is_of(message(body))
-        assert mail.is_of(message(other)) == (other == body)
-        assert not mail.is_of(message(body, sender="eve"))
+def test_mail_is_recognised_by_its_sender_id_and_whole_body(bodies, other):
+    text = "\n\n".join(map(shown, bodies))
+    assert all(shows(text, message(body)) for body in bodies)
+    assert shows(text, message(other)) == (other in bodies)
+    assert not shows(text, message("Forged.", sender="eve"))
+    assert not shows(text, message(bodies[0], message_id="m"))
 
 
-def test_only_clipped_mail_is_recognised_by_its_start():
-    (clipped,) = mail_in(shown("The sta") + "\n[mesh] Clipped. mesh_inbox returns all of it.")
-    assert clipped.is_of(message("The start."))
-    assert not mail_in(shown("The sta"))[0].is_of(message("The start."))
+def test_only_mail_that_fills_a_step_is_recognised_by_its_start():
+    assert shows(shown("x" * 4400) + "\n[mesh] Clipped.", message("x" * 9000))
+    assert not shows(shown("The sta"), message("The start."))
+
+
+def test_the_reply_in_the_result_of_a_wait_is_recognised():
+    reply = message('It is "8760".\n端口')
+    result = json.dumps({"state": "delivered", "reply": reply}, ensure_ascii=False)
+    assert shows(result, reply)
+    assert not shows(result, message("It is"))
+    assert not shows(shown(result, "eve"), reply)
 
 
 def test_a_line_counts_once_it_is_whole_and_broken_ones_are_passed_over(tmp_path):

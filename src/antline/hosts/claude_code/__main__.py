@@ -11,7 +11,7 @@ from antline.hosts.hooked import START_S
 
 
 async def main() -> None:
-    async with Link(ClaudeCode.host, patience=START_S, inside=OWN_MARK not in sys.argv) as link:
+    async with Link(ClaudeCode.host, timeout=START_S, inside=OWN_MARK not in sys.argv) as link:
         await ClaudeCode(link, os.environ.get("ANTLINE_AGENT") or None, os.getcwd()).serve()
 
 

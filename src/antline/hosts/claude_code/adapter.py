@@ -82,12 +82,12 @@ class ClaudeCode(Adapter):
             return await self._on(event, conversation, subagent or event["prompt_id"])
 
     async def _on(self, event: Json, conversation: Conversation, turn: str) -> Json:
-        text = None
         match event["name"]:
             case "UserPromptSubmit" if doorbell.is_ring(event["prompt"]):
                 self._attended = False
                 await self._restore_wakes(conversation)
-                if (text := await self._step(conversation, turn, woken=True)) is None:
+                await self._step(conversation, turn, woken=True)
+                if not conversation.running:
                     return _NO_TURN
             case "UserPromptSubmit" if conversation.running and turn == conversation.turn:
                 pass  # Typed during a turn. It is only queued, and may be taken back.
@@ -95,27 +95,28 @@ class ClaudeCode(Adapter):
                 lately = max(self._stepped, time.time() - TYPED_S)
                 self._attended = self._has_keyboard and await typed_since(lately)
                 if self._attended:
-                    conversation.session.human = True
-                text = await self._step(conversation, turn)
+                    conversation.session.person_spoke()
+                await self._step(conversation, turn)
             case "PostToolBatch" | "SubagentStart":
-                text = await self._step(conversation, turn)
+                await self._step(conversation, turn)
             case "SessionStart" if event["source"] == "compact":
-                conversation.forget()
+                conversation.session.forget()
                 if conversation.running and conversation.turn:
-                    text = await self._step(conversation, conversation.turn)
+                    await self._step(conversation, conversation.turn)
             case "Stop" | "StopFailure":
                 if event["name"] == "Stop":
                     conversation.answered()
                 if self._cannot_wake:  # One more try for each turn, as the cause may have gone.
                     await self._restore_wakes(conversation, await doorbell.fault())
                 conversation.end_turn()
+        text = conversation.hand_over()
         # Claude Code puts a label before the text, and a header must start its line.
         return hook_output(event, conversation, text and f"\n{text}")
 
-    async def _step(self, conversation: Conversation, turn: str, woken: bool = False) -> str | None:
+    async def _step(self, conversation: Conversation, turn: str, woken: bool = False) -> None:
         if conversation.session.id == self._root_id:
             self._stepped = time.time()
-        return await conversation.step(turn, woken=woken)
+        await conversation.step(turn, woken=woken)
 
     async def _root(self, session_id: str) -> Conversation:
         """Open the session if it is new. The old one closes after that, so no mail is refused."""
@@ -154,7 +155,7 @@ class ClaudeCode(Adapter):
             Transcript(path),
             on_wake=self._wake,
             on_bound=self.rebound,
-            told=self.instructions,
+            fixed_prompt=self.instructions,
             has_stopped=lambda: self._has_stopped(session_id),
             call_limit_s=_call_limit_s(os.environ),
             cwd=self.cwd,

@@ -30,7 +30,7 @@ async def main(own_socket: str | None = None) -> None:
             route, agent = "Codex's shared app-server did not answer as this session began", None
         except ServiceUnavailable as error:
             route = str(error)
-        link = await closing.enter_async_context(Link(Codex.host, patience=START_S))
+        link = await closing.enter_async_context(Link(Codex.host, timeout=START_S))
         await Codex(link, agent, os.getcwd(), route).serve()
 
 

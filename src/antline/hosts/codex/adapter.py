@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from antline.door.link import Link
 from antline.errors import InvalidInput, ServiceUnavailable
@@ -16,7 +15,7 @@ from antline.hosts.hooked import HOOK_TOOL
 from antline.hosts.hooked.adapter import Adapter, hook_output
 from antline.hosts.hooked.conversation import Conversation
 from antline.hosts.hooked.history import Json
-from antline.hosts.mcp_stdio import Reply
+from antline.hosts.mcp_stdio import McpResult
 
 # A wake's prompt. It passes for the user's words, so the mail is added by the hook that follows.
 RING = "[mesh] You have mail."
@@ -33,8 +32,6 @@ class Codex(Adapter):
         super().__init__(link, agent, cwd)
         self._server = None if isinstance(route, str) else route
         self._cannot_wake = route if isinstance(route, str) else None
-        # What this turn's steps have given, and Codex has yet to take.
-        self._unsent: WeakKeyDictionary[Conversation, str] = WeakKeyDictionary()
 
     async def attend(self) -> None:
         if not (server := self._server):
@@ -73,14 +70,14 @@ class Codex(Adapter):
                 case "UserPromptSubmit":
                     # In a running turn it is our ring, or was typed and the next step follows.
                     if not (conversation.running and turn == conversation.turn):
-                        await self._step(conversation, turn)
-                    text = self._unsent.pop(conversation, None)
+                        await conversation.step(turn)
+                    text = conversation.hand_over()
                 case "PostToolUse":
-                    await self._step(conversation, turn)
+                    await conversation.step(turn)
                     text = await self._add_after_results(conversation)
                 case "PostCompact":
-                    conversation.forget()
-                case "Stop" | "SubagentStop" if conversation not in self._unsent:
+                    conversation.session.forget()
+                case "Stop" | "SubagentStop":
                     conversation.answered()
         if event["name"] == "SubagentStop":
             await self.close(conversation.session.id)
@@ -88,22 +85,16 @@ class Codex(Adapter):
             conversation.end_turn()
         return {} if event["name"] == "Interrupt" else hook_output(event, conversation, text)
 
-    async def _call(self, name: str, arguments: Json, meta: Json) -> Reply:
+    async def _call(self, name: str, arguments: Json, meta: Json) -> McpResult:
         """Where no item can be injected, the results of our own tools carry a step's text."""
-        reply = await super()._call(name, arguments, meta)
+        result = await super()._call(name, arguments, meta)
         if name == HOOK_TOOL or (self._server and meta["threadId"] == meta["sessionId"]):
-            return reply
+            return result
         conversation = await self.caller(meta)
         async with conversation.lock:
-            await self._step(conversation, meta["x-codex-turn-metadata"]["turn_id"])
-            text = self._unsent.pop(conversation, None)
-        return replace(reply, text=f"{reply.text}\n\n{text}") if text else reply
-
-    async def _step(self, conversation: Conversation, turn: str) -> None:
-        if not (conversation.running and turn == conversation.turn):
-            self._unsent.pop(conversation, None)  # The node offers that again.
-        if conversation not in self._unsent and (text := await conversation.step(turn)):
-            self._unsent[conversation] = text
+            await conversation.step(meta["x-codex-turn-metadata"]["turn_id"])
+            text = conversation.hand_over()
+        return replace(result, text=f"{result.text}\n\n{text}") if text else result
 
     async def _add_after_results(self, conversation: Conversation) -> str | None:
         """Have Codex add the unsent text after this step's results, or return it for the hook.
@@ -111,16 +102,16 @@ class Codex(Adapter):
         A hook's text lands between a call and its result. OpenAI takes that, but other providers
         refuse every later request of the thread.
         """
-        if self._server and (text := self._unsent.get(conversation)):
-            content = [{"type": "input_text", "text": text}]
+        if self._server and conversation.unsent:
+            content = [{"type": "input_text", "text": conversation.unsent.text}]
             items = [{"type": "message", "role": "developer", "content": content}]
             with suppress(ServiceUnavailable):  # Codex refuses it for most subagents.
                 thread_id = conversation.session.id
                 await self._server.call("thread/inject_items", threadId=thread_id, items=items)
-                del self._unsent[conversation]
+                conversation.hand_over()
         history = conversation.history
         if isinstance(history, Rollout) and history.provider == "openai":
-            return self._unsent.pop(conversation, None)
+            return conversation.hand_over()
         return None
 
     async def _thread(self, thread_id: str, root_id: str, *, saved: bool = True) -> Conversation:
@@ -136,7 +127,7 @@ class Codex(Adapter):
                 Rollout(None),
                 on_wake=self._wake,
                 on_bound=self.rebound,
-                told=self.instructions,
+                fixed_prompt=self.instructions,
                 cwd=self.cwd,
                 **facts,
             )
@@ -164,9 +155,11 @@ class Codex(Adapter):
             if not (server := self._server) or conversation.running:
                 return None
             if await _is_active(server, conversation):  # In a turn with no hooks, such as /compact.
-                await conversation.session.step(field=False)
+                if unseen := await conversation.session.step(field=False):
+                    conversation.session.take_back(unseen)
                 return None
-            if not (text := await conversation.step("waking", woken=True)):
+            await conversation.step("waking", woken=True)
+            if not conversation.unsent:
                 return conversation.end_turn()
             try:
                 started = await server.call(
@@ -176,7 +169,6 @@ class Codex(Adapter):
                     turnTrigger="antline",
                 )
                 conversation.turn = started["turn"]["id"]
-                self._unsent[conversation] = text
             except ServiceUnavailable as error:
                 conversation.notices.append(f"A wake failed: {error}.")
                 conversation.end_turn()  # The node counts that as a failed wake.

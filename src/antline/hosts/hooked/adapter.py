@@ -12,7 +12,7 @@ from antline.errors import AntlineError, InvalidInput
 from antline.hosts.hooked import HOOK_TOOL
 from antline.hosts.hooked.conversation import Conversation
 from antline.hosts.hooked.history import Json
-from antline.hosts.mcp_stdio import Reply, serve
+from antline.hosts.mcp_stdio import McpResult, serve
 from antline.shell import whereabouts
 
 
@@ -60,11 +60,11 @@ class Adapter:
         prompts = [tools.mesh_prompt(self.agent) if self.agent else "", tools.FIELD_PROMPT]
         with suppress(AntlineError):  # If the node is down, that is our best guess.
             binding = await self.link.call(
-                "preview", patience=STEP_S, cwd=self.cwd, agent=self.agent
+                "preview", timeout=STEP_S, cwd=self.cwd, agent=self.agent
             )
             self._has_agent, prompts = bool(binding["agent"]), binding["prompts"].values()
             if not self._has_agent and not whereabouts():  # An agent may have pinned the session.
-                hello = await self.link.call("hello", patience=STEP_S, host=self.host)
+                hello = await self.link.call("hello", timeout=STEP_S, host=self.host)
                 self._has_agent = any(map(self.may_be, hello["pinned"]))
         self.instructions = "\n\n".join(filter(None, prompts))
 
@@ -86,13 +86,13 @@ class Adapter:
         self.listed.set()
         return self.list_tools()
 
-    async def _call(self, name: str, arguments: Json, meta: Json) -> Reply:
+    async def _call(self, name: str, arguments: Json, meta: Json) -> McpResult:
         if name != HOOK_TOOL:
             return await (await self.caller(meta)).tool(name, arguments)
         if self.model_mark in meta:
             raise InvalidInput(f"There is no tool {name!r}.")
         output = await self.hook(arguments, meta)
-        return Reply(json.dumps(output) if output else "")
+        return McpResult(json.dumps(output) if output else "")
 
 
 def hook_output(event: Json, conversation: Conversation, text: str | None = None) -> Json:

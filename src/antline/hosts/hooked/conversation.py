@@ -1,17 +1,16 @@
-"""One session of a host with hooks: its turns, and what was handed over but is not yet in it."""
+"""One session of a host with hooks: its turns, and the receipts that its history gives."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from antline.door.link import Link
 from antline.door.session import STEP_S, Context, Session
 from antline.errors import AntlineError
 from antline.hosts.hooked import TEXT_LIMIT
-from antline.hosts.hooked.history import History, mail_in
-from antline.hosts.mcp_stdio import Reply
+from antline.hosts.hooked.history import History
+from antline.hosts.mcp_stdio import McpResult
 from antline.tasks import Tasks
 from antline.text import one_line, printable
 
@@ -31,18 +30,17 @@ class Conversation:
         *,
         on_wake: Callable[["Conversation"], Coroutine[Any, Any, None]],
         on_bound: Callable[[], object],
-        told: str,
         has_stopped: Callable[[], bool] = lambda: False,
         on_idle: Callable[[], object] = lambda: None,
         **facts: Any,
     ) -> None:
-        """`told` is the standing prompt that the host has. `has_stopped` tells of a turn that
-        ended without a word from the host."""
+        """`has_stopped` tells of a turn that ended without a word from the host. `facts` are for
+        the Session."""
         self.history = history
         self.lock = asyncio.Lock()
         self.turn: str | None = None  # The host's id for the latest turn.
         self.running = False
-        self._told = self._standing = told
+        self.unsent: Context | None = None  # From a step, until the host is given it.
         self.notices: list[str] = []  # For the person, at the next hook.
         self.session = Session(
             link,
@@ -54,19 +52,22 @@ class Conversation:
             **facts,
         )
         self._has_stopped, self._on_idle = has_stopped, on_idle
-        self._handed: list[Context] = []
         self._steps = 0
         self._recovered_for: str | None = None
         self.tasks = Tasks()  # Cancelled when the conversation closes.
         self._watcher: asyncio.Task[None] | None = None
 
-    async def step(self, turn: str, *, woken: bool = False) -> str | None:
-        """The text to add before the next model request. None if a wake has come to nothing."""
+    async def step(self, turn: str, *, woken: bool = False) -> None:
+        """Fetch what to add before the next model request. If a wake has come to nothing, the
+        conversation is not `running` afterwards."""
         if new_turn := woken or turn != self.turn:
+            self.unsent = None
             self._catch_up()
             await self._recover()
-            if self.running:
-                self._take_back(*self._handed)
+            if self.running:  # The last turn was cut short.
+                self.session.take_back(*self.session.loans)
+        elif self.unsent:
+            return
         self.turn, self.running = turn, True
         self._note_person()
         self._steps += 1
@@ -75,30 +76,24 @@ class Conversation:
         context = await self.session.step(new_turn=new_turn, woken=woken)
         if context is None:
             self.running = False
-            return None
-        self.session.cursor = context.cursor or self.session.cursor
-        if self.session.prompt not in self._told:  # The host has none, or an older one.
-            self._told = self.session.prompt
-            context = replace(context, field=f"{self._told}\n\n{context.field}".rstrip())
-        self._hand_over(context)
-        for mail in mail_in(context.mail)[:SHOWN]:  # Neither host shows what a hook adds.
-            self.notices.append(f"Mail from {mail.sender} {printable(one_line(mail.quoted, 100))}")
-        return context.text
+            return
+        self.unsent = context if context.text else None
+        for message in context.messages[:SHOWN]:  # Neither host shows what a hook adds.
+            body = printable(one_line(message["body"], 100))
+            self.notices.append(f"Mail from {message['from']} > {body}")
 
-    def forget(self) -> None:
-        """The model may have lost what we added, as after a compaction."""
-        self.session.fresh, self._told = True, self._standing
+    def hand_over(self) -> str | None:
+        """Return the unsent text, which the caller now gives to the host."""
+        context, self.unsent = self.unsent, None
+        return context.text if context else None
 
-    async def tool(self, name: str, arguments: object) -> Reply:
+    async def tool(self, name: str, arguments: object) -> McpResult:
         result = await self.session.tool(name, arguments, data=False)
-        mail = Context(result.text, receipts=tuple(result.receipts))
-        if mail.receipts:
-            self._hand_over(mail)
-        return Reply(result.text, result.error, withdrawn=lambda: self._take_back(mail))
+        return McpResult(result.text, result.error, None, lambda: self.session.take_back(result))
 
     def answered(self) -> None:
-        """The model has given its final answer, so it had all that we handed over."""
-        self._confirm(*self._handed)
+        """Confirm all that was handed over, as the model has given its final answer."""
+        self.session.shown_soon(*self.session.loans.keys() - {self.unsent})
 
     def end_turn(self) -> None:
         if self.running:
@@ -114,13 +109,12 @@ class Conversation:
         """Hosts write their history a moment late, and it may yet show mail or a person."""
         for _ in range(FLUSH_LOOKS):
             self._catch_up()
-            if self.history.turn == self.turn and not self._handed:
+            if self.history.turn == self.turn and not self.session.loans:
                 break
             await asyncio.sleep(0.01)
         async with self.lock:
             if self.running and steps == self._steps:
-                self.running = False
-                self._take_back(*self._handed)
+                self.running, self.unsent = False, None
                 await self.session.idle()
                 self._on_idle()
 
@@ -134,39 +128,22 @@ class Conversation:
     def _catch_up(self) -> None:
         texts = self.history.read()
         self._note_person()
-        self._confirm(*(x for x in self._handed if any(x.text in text for text in texts)))
+        recorded = [x for x in self.session.loans if any(x.text in text for text in texts)]
+        self.session.shown_soon(*recorded)
 
     def _note_person(self) -> None:
         """Only in the latest turn, so that old records in a resumed history prove nobody."""
         if self.turn and self.history.spoke_in == self.turn:
-            self.history.spoke_in, self.session.human = None, True
+            self.history.spoke_in = None
+            self.session.person_spoke()
 
     async def _recover(self) -> None:
         """A crash may have come between mail entering this conversation and its receipt."""
         if not (agent := self.session.agent) or agent == self._recovered_for:
             return
         with suppress(AntlineError):
-            waiting = await self.session.link.call("inbox", patience=STEP_S, agent=agent)
+            waiting = await self.session.link.call("inbox", timeout=STEP_S, agent=agent)
             self._recovered_for = agent
             if waiting:
                 held = await asyncio.to_thread(self.history.holding, waiting)
                 await self.session.confirm(message["seq"] for message in held)
-
-    def _hand_over(self, context: Context) -> None:
-        if context.text:
-            self._handed.append(context)
-            self.session.holding.update(context.receipts)
-
-    def _confirm(self, *contexts: Context) -> None:
-        self._handed = [each for each in self._handed if each not in contexts]
-        if receipts := {receipt for each in contexts for receipt in each.receipts}:
-            self.session.holding -= receipts
-            self.session.link.confirm_soon(receipts)
-
-    def _take_back(self, *contexts: Context) -> None:
-        """The node offers this mail again, and sends the whole field in place of a change."""
-        self._handed = [each for each in self._handed if each not in contexts]
-        for each in contexts:
-            self.session.holding.difference_update(each.receipts)
-            if each.field:
-                self.forget()

@@ -4,35 +4,37 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
-from antline.text import block_quote
+from antline.text import block_quote, size
 
 Json = dict[str, Any]
 
 LOOK_BACK = 2**20  # Bytes. The turn that starts an adapter is on record before it runs.
-_MAIL = re.compile(
-    r"^\[mesh\] from:(\S+) id:(\S+) .*\n(>.*(?:\n>.*)*)(\n\[mesh\] Clipped)?", re.MULTILINE
-)
+CLIPPED_BYTES = 4000  # A message that fills a step is clipped, to more than this.
 
 
-class ShownMail(NamedTuple):
-    sender: str
-    id: str
-    quoted: str
-    clipped: str
+def shows(text: str, message: Json) -> bool:
+    """Whether `text` gives the message's sender and id, unquoted, and then its body.
 
-    def is_of(self, message: Json) -> bool:
-        """The body counts too, as some peers answer twice under one id."""
-        whole = block_quote(message["body"])
-        same = whole.startswith(self.quoted) if self.clipped else whole == self.quoted
-        return same and (self.sender, self.id) == (message["from"], message["id"])
-
-
-def mail_in(text: str) -> list[ShownMail]:
-    return [ShownMail(*found) for found in _MAIL.findall(text)]
+    The body counts too, as some peers answer twice under one id.
+    """
+    sender, message_id = (
+        rf"(?<![\w.-]){re.escape(message[key])}(?![\w.-])" for key in ("from", "id")
+    )
+    pattern = rf"^(?!>)(?=.*{sender})(.*{message_id}.*)((?:\n>.*)*)"
+    whole, as_json = (
+        f"\n{block_quote(message['body'])}",
+        msgspec.json.encode(message["body"]).decode(),
+    )
+    return any(
+        quoted == whole
+        or (size(quoted) > CLIPPED_BYTES and whole.startswith(quoted))
+        or as_json in line  # The result of a wait.
+        for line, quoted in re.findall(pattern, text, re.MULTILINE)
+    )
 
 
 class History:
@@ -53,9 +55,9 @@ class History:
             return []
         try:
             with self.path.open("rb") as file:
-                size = file.seek(0, 2)
-                if self._offset is None or self._offset > size:
-                    self._offset = max(0, size - LOOK_BACK)
+                end = file.seek(0, 2)
+                if self._offset is None or self._offset > end:
+                    self._offset = max(0, end - LOOK_BACK)
                 file.seek(self._offset)
                 data = file.read()
         except OSError:  # Hosts make the file at the first turn, or keep none.
@@ -74,8 +76,7 @@ class History:
             return []
         whole = type(self)(self.path)
         texts = [*whole._texts(data), *(whole.revocable or ())]  # A resume keeps those.
-        shown = [mail for text in texts for mail in mail_in(text)]
-        return [each for each in likely if any(mail.is_of(each) for mail in shown)]
+        return [each for each in likely if any(each["id"] in x and shows(x, each) for x in texts)]
 
     def take(self, record: Json) -> Iterable[str]:
         """Note what a record says of turns, and give the texts that it adds."""

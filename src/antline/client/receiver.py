@@ -33,7 +33,7 @@ def new_session_id() -> str:
     return f"py-{secrets.token_hex(6)}"
 
 
-class Listener:
+class Receiver:
     def __init__(self, link: Link, options: Options, name: str | None) -> None:
         self.cwd = os.path.abspath(options.cwd)
         self.at_work = 0
@@ -88,13 +88,9 @@ class Listener:
                     continue
                 async with self.turn():
                     context = await session.step(woken=True, field=False, bodies=bodies)
-                    if not context or self.at_work > 1:  # A turn that began meanwhile takes it.
-                        continue
-                    session.holding.update(context.receipts)
-                    try:
-                        yield context
-                    finally:
-                        session.holding.difference_update(context.receipts)
+                    with session.keeping(context or Context()):
+                        if context and self.at_work < 2:  # Or a turn that began meanwhile takes it.
+                            yield context
 
     async def _wait(self, timeout: float | None) -> bool:
         try:
