@@ -11,6 +11,7 @@ from typing import Any
 import aiohttp
 import msgspec
 
+from antline.door.build import node_is_older
 from antline.door.call import (
     MAX_REQUEST_BYTES,
     TOO_LARGE,
@@ -44,13 +45,13 @@ class Link:
         host: str,
         home: Home | None = None,
         *,
-        inside: bool = True,
+        shell: Event | None = None,
         timeout: float | None = None,
+        reconnecting: bool = False,
     ) -> None:
-        """Pass `inside=False` where the mark of an agent's shell was meant for our siblings.
-
-        `timeout` bounds the wait for the first try to connect, which then goes on unawaited.
-        """
+        """`shell` is the host's `whereabouts`, if not this process's. `timeout` bounds the wait
+        for the first try to connect, which then goes on unawaited. That try undoes an `antline
+        stop`, unless the host is only `reconnecting` or was started from an agent's shell."""
         self.home = home or Home()
         self.tools: list[dict[str, Any]] = []
         self.connected = False
@@ -58,7 +59,9 @@ class Link:
         # By session id: who hears the node's events, and who reports the session after a gap.
         self.sessions: dict[str, tuple[Callable[[Event], None], Callable[[], Awaitable[None]]]] = {}
         self.owed: set[int] = set()  # Receipts that the node has not acknowledged.
-        self._hello = {"host": host, **(whereabouts() if inside else {})}
+        self._hello = {"host": host, **(whereabouts() if shell is None else shell)}
+        self.inside = "inside" in self._hello
+        self._may_undo_stop = not (self.inside or reconnecting)
         self._socket: Socket | None = None  # Set once it is greeted.
         self._first_try_s = timeout
         self._next_start, self._start_pause = 0.0, RESTART_S[0]
@@ -146,7 +149,10 @@ class Link:
         return unpack(frame)
 
     async def _keep_connected(self) -> None:
-        pause, first = RETRY_S[0], True
+        pause, first = RETRY_S[0], self._may_undo_stop
+        if first and node_is_older(self.home):  # Only now, or two installs could take turns.
+            with suppress(AntlineError, OSError):
+                await asyncio.to_thread(start_node, self.home)
         async with aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(socket_factory=unshared_socket)
         ) as http:

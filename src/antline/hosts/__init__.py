@@ -1,9 +1,8 @@
 """Adapters for the programs that run agents. They are clients of the local door, and no more."""
 
-from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol, cast
+from typing import NamedTuple, Protocol, cast
 
 from antline.home import Home
 
@@ -11,8 +10,7 @@ from antline.home import Home
 MODULES = {"dsh": "dsh", "claude": "claude_code", "codex": "codex"}
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(NamedTuple):
     """An edit to one of a host's files. None stands for a file that does not exist."""
 
     path: Path

@@ -10,6 +10,7 @@ from aiohttp import web
 from antline.door.link import Link
 from antline.hosts.codex.adapter import Codex
 from antline.hosts.codex.app_server import connected
+from antline.hosts.hooked.adapter import HostProcess
 from tests.rigs.eventually import eventually
 
 
@@ -19,7 +20,7 @@ async def changed_server():
     refused = []
     known = {
         "initialize": {},
-        "server/diagnostics": {"process": {"id": os.getppid()}},
+        "server/diagnostics": {"process": {"id": os.getpid()}},
         "thread/read": {"thread": {"status": {"type": "idle"}}},
     }
 
@@ -45,8 +46,9 @@ async def changed_server():
 async def test_refused_wakes_are_bounded_and_the_mail_waits_for_a_prompt(site, changed_server):
     path, refused = changed_server
     site.agent("ada", wake=["lily"]).agent("lily").start()
-    async with Link("codex", site.home) as link, connected(path) as server:
-        adapter = Codex(link, "ada", str(site.work), server)
+    async with Link("codex", site.home) as link, connected(path, os.getpid()) as server:
+        process = HostProcess("", os.getpid(), 0, str(site.work), "", [], {}, {}, False)
+        adapter = Codex(link, process, "ada", server)
         event, meta = {"session_id": "t", "transcript_path": None}, {"threadId": "t"}
         await adapter.hook(event | {"name": ""}, meta)
         await asyncio.to_thread(site.send, "lily", "ada", "Knock.", "do")

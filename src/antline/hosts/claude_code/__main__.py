@@ -1,18 +1,10 @@
 """The process that Claude Code starts as the plugin's MCP server."""
 
-import asyncio
-import os
 import sys
 
-from antline.door.link import Link
-from antline.hosts.claude_code.adapter import ClaudeCode
+from antline.hosts.claude_code import config_folder
 from antline.hosts.claude_code.plugin import OWN_MARK
-from antline.hosts.hooked import START_S
+from antline.hosts.hub import relay
+from antline.shell import whereabouts
 
-
-async def main() -> None:
-    async with Link(ClaudeCode.host, timeout=START_S, inside=OWN_MARK not in sys.argv) as link:
-        await ClaudeCode(link, os.environ.get("ANTLINE_AGENT") or None, os.getcwd()).serve()
-
-
-asyncio.run(main())
+relay.run(f"{__package__}.adapter", config_folder(), {} if OWN_MARK in sys.argv else whereabouts())

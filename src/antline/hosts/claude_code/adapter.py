@@ -2,19 +2,20 @@
 
 import asyncio
 import math
-import os
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from antline.door.link import Link
-from antline.hosts.claude_code import config_folder, doorbell, permissions
-from antline.hosts.claude_code.process import idle_since, typed_since
+from antline.home import Home
+from antline.hosts.claude_code import doorbell, permissions
+from antline.hosts.claude_code.process import current_session, idle_since, typed_since
 from antline.hosts.claude_code.transcript import Transcript
-from antline.hosts.hooked.adapter import Adapter, hook_output
+from antline.hosts.hooked.adapter import Adapter, HostProcess, hook_output
 from antline.hosts.hooked.conversation import Conversation
 from antline.hosts.hooked.history import Json
+from antline.hosts.mcp_stdio import Streams
 
 TYPED_S = 2  # From Enter to the prompt hook.
 OVERDUE_S = 5  # For an idle Claude Code to take up a ring.
@@ -28,16 +29,22 @@ _NO_TURN = {
 }
 
 
+async def serve(home: Home, process: HostProcess, relay: Streams) -> None:
+    async with process.link(ClaudeCode.host, home) as link:
+        await ClaudeCode(link, process).serve(relay)
+
+
 class ClaudeCode(Adapter):
-    """One process serves a terminal: its root session, which /clear replaces, and subagents."""
+    """Serves one terminal: its root session, which /clear replaces, and subagents."""
 
     host = "claude"
     model_mark = "claudecode/toolUseId"
 
-    def __init__(self, link: Link, agent: str | None, cwd: str) -> None:
-        super().__init__(link, agent, cwd)
-        self._root_id = os.environ.get("CLAUDE_CODE_SESSION_ID", "")
-        self._has_keyboard = not os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
+    def __init__(self, link: Link, process: HostProcess) -> None:
+        environment = self._environment = process.environment
+        super().__init__(link, process, environment.get("ANTLINE_AGENT") or None)
+        self._root_id = current_session(process)
+        self._has_keyboard = not environment.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
         self._opening = asyncio.Lock()
         self._callers: dict[str, Conversation] = {}  # By the id of a tool call about to be made.
         self._stepped = 0.0
@@ -50,7 +57,7 @@ class ClaudeCode(Adapter):
         self.instructions = ""  # Claude Code may add them turns late, so the first step does.
 
     async def attend(self) -> None:
-        self._cannot_wake = await doorbell.fault()
+        self._cannot_wake = await doorbell.fault(self._environment)
         await self.listed.wait()  # Until then, a wake would find no hook to call.
         if self._root_id:
             await self._root(self._root_id)
@@ -93,7 +100,7 @@ class ClaudeCode(Adapter):
                 pass  # Typed during a turn. It is only queued, and may be taken back.
             case "UserPromptSubmit":
                 lately = max(self._stepped, time.time() - TYPED_S)
-                self._attended = self._has_keyboard and await typed_since(lately)
+                self._attended = self._has_keyboard and await typed_since(self.process, lately)
                 if self._attended:
                     conversation.session.person_spoke()
                 await self._step(conversation, turn)
@@ -107,7 +114,7 @@ class ClaudeCode(Adapter):
                 if event["name"] == "Stop":
                     conversation.answered()
                 if self._cannot_wake:  # One more try for each turn, as the cause may have gone.
-                    await self._restore_wakes(conversation, await doorbell.fault())
+                    await self._restore_wakes(conversation, await doorbell.fault(self._environment))
                 conversation.end_turn()
         text = conversation.hand_over()
         # Claude Code puts a label before the text, and a header must start its line.
@@ -123,11 +130,12 @@ class ClaudeCode(Adapter):
         async with self._opening:
             if session_id not in self.conversations:
                 ended, self._root_id = list(self.conversations), session_id
-                path = next(config_folder().glob(f"projects/*/{session_id}.jsonl"), None)
+                path = next(Path(self.process.folder).glob(f"projects/*/{session_id}.jsonl"), None)
                 await self._open(
                     session_id,
                     path,
                     agent=self.agent,
+                    created=time.time() if ended else self.process.started,
                     cannot_wake=self._cannot_wake,
                     human_signal=self._has_keyboard,
                 )
@@ -157,7 +165,7 @@ class ClaudeCode(Adapter):
             on_bound=self.rebound,
             fixed_prompt=self.instructions,
             has_stopped=lambda: self._has_stopped(session_id),
-            call_limit_s=_call_limit_s(os.environ),
+            call_limit_s=_call_limit_s(self._environment),
             cwd=self.cwd,
             **facts,
         )
@@ -169,7 +177,7 @@ class ClaudeCode(Adapter):
         cut_short = conversation.history.cut_short
         if session_id != self._root_id:
             return bool(cut_short)
-        return cut_short == conversation.turn or idle_since(self._stepped)
+        return cut_short == conversation.turn or idle_since(self.process, self._stepped)
 
     async def _subagent_stopped(self, agent_id: str, how: str) -> Json:
         if how == "SubagentStop" and agent_id in self.conversations:
@@ -183,7 +191,7 @@ class ClaudeCode(Adapter):
 
     async def _ring(self, root: Conversation) -> None:
         """Is cancelled when the ring is taken up. It may wait behind a turn for any time."""
-        if not (fault := await doorbell.ring()):
+        if not (fault := await doorbell.ring(self._environment)):
             stepped = None
             while root.running or stepped != self._stepped:
                 stepped = self._stepped

@@ -6,10 +6,10 @@ mail, or cancels the turn if there is none. So a ring that is held up or dropped
 
 import asyncio
 import json
-import os
 import secrets
 import socket
 import sys
+from collections.abc import Mapping
 
 # Claude Code frames a ring as the words of "another Claude session", and calls that a teammate.
 RING = (
@@ -23,22 +23,22 @@ def is_ring(prompt: str) -> bool:
     return prompt.startswith(RING)
 
 
-async def ring() -> str | None:
+async def ring(environment: Mapping[str, str]) -> str | None:
     """Returns the fault, if there is one. The socket never says that a message was taken."""
     # Claude Code drops a message that repeats the last one.
     message = {"role": "user", "content": f"{RING} ({secrets.token_hex(2)})"}
-    return await _send({"type": "user", "priority": "later", "message": message})
+    return await _send(environment, {"type": "user", "priority": "later", "message": message})
 
 
-async def fault() -> str | None:
+async def fault(environment: Mapping[str, str]) -> str | None:
     """Why no ring could be sent, found without sending one."""
-    return await _send()
+    return await _send(environment)
 
 
-async def _send(*frames: object) -> str | None:
-    if not (address := os.environ.get("CLAUDE_CODE_MESSAGING_SOCKET")):
+async def _send(environment: Mapping[str, str], *frames: object) -> str | None:
+    if not (address := environment.get("CLAUDE_CODE_MESSAGING_SOCKET")):
         return "this Claude Code has no messaging socket"
-    greeting = {"type": "auth", "token": os.environ.get("CLAUDE_CODE_MESSAGING_TOKEN")}
+    greeting = {"type": "auth", "token": environment.get("CLAUDE_CODE_MESSAGING_TOKEN")}
     data = "".join(f"{json.dumps(frame)}\n" for frame in (greeting, *frames)).encode()
     try:
         await asyncio.to_thread(_write, address, data)

@@ -1,6 +1,32 @@
-"""Codex runs the adapter as an MCP server, calls it from hooks, and is woken by its app-server."""
+"""Codex runs the adapter as an MCP server, calls it from hooks, and is woken by its app-server.
 
-from antline.hosts.codex.launch import run
-from antline.hosts.codex.setup import connect, disconnect
+The relay imports this package and must stay small, so each command imports what it needs.
+"""
 
-__all__ = ["connect", "disconnect", "run"]
+import os
+from pathlib import Path
+
+from antline.home import Home
+from antline.hosts import Change
+
+
+def run(home: Home, agent: str, argv: list[str]) -> int:
+    from antline.hosts.codex import launch
+
+    return launch.run(home, agent, argv)
+
+
+def connect(home: Home) -> list[Change]:
+    from antline.hosts.codex import setup
+
+    return setup.connect(home)
+
+
+def disconnect(home: Home) -> list[Change]:
+    from antline.hosts.codex import setup
+
+    return setup.disconnect(home)
+
+
+def codex_home() -> Path:
+    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()

@@ -1,24 +1,46 @@
 """Codex's hooks and thread states, told to the node as sessions, steps and turns."""
 
 import asyncio
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from antline.door.link import Link
 from antline.errors import InvalidInput, ServiceUnavailable
-from antline.hosts.codex.app_server import AppServer
+from antline.home import Home
+from antline.hosts.codex.app_server import AppServer, connected
 from antline.hosts.codex.config import SERVER
 from antline.hosts.codex.rollout import Rollout, folder_of
 from antline.hosts.hooked import HOOK_TOOL
-from antline.hosts.hooked.adapter import Adapter, hook_output
+from antline.hosts.hooked.adapter import Adapter, HostProcess, hook_output
 from antline.hosts.hooked.conversation import Conversation
 from antline.hosts.hooked.history import Json
-from antline.hosts.mcp_stdio import McpResult
+from antline.hosts.mcp_stdio import McpResult, Streams
 
 # A wake's prompt. It passes for the user's words, so the mail is added by the hook that follows.
 RING = "[mesh] You have mail."
+SHARED_S = 5  # A shared server need not be the relay's parent, so we do not wait it out.
+
+
+async def serve(home: Home, process: HostProcess, relay: Streams) -> None:
+    """Under a shared server ANTLINE_AGENT means nothing: it is that of whoever started it."""
+    agent = process.environment.get("ANTLINE_AGENT") or None
+    own_socket = next(iter(process.arguments), None)
+    shared_socket = Path(process.folder, "app-server-control", "app-server-control.sock")
+    async with AsyncExitStack() as closing:
+        route: AppServer | str
+        try:
+            async with asyncio.timeout(None if own_socket else SHARED_S):
+                server = connected(own_socket or str(shared_socket), process.pid)
+                route = await closing.enter_async_context(server)
+            agent = agent if own_socket else None
+        except TimeoutError:
+            route, agent = "Codex's shared app-server did not answer as this session began", None
+        except ServiceUnavailable as error:
+            route = str(error)
+        link = await closing.enter_async_context(process.link(Codex.host, home))
+        await Codex(link, process, agent, route).serve(relay)
 
 
 class Codex(Adapter):
@@ -27,9 +49,11 @@ class Codex(Adapter):
     host = "codex"
     model_mark = "callId"
 
-    def __init__(self, link: Link, agent: str | None, cwd: str, route: AppServer | str) -> None:
+    def __init__(
+        self, link: Link, process: HostProcess, agent: str | None, route: AppServer | str
+    ) -> None:
         """`route` is the app-server that runs our threads, or the reason why there is none."""
-        super().__init__(link, agent, cwd)
+        super().__init__(link, process, agent)
         self._server = None if isinstance(route, str) else route
         self._cannot_wake = route if isinstance(route, str) else None
 
@@ -51,7 +75,7 @@ class Codex(Adapter):
             await conversation.session.open(cannot_wake=self._cannot_wake)
 
     def may_be(self, session_id: str) -> bool:
-        return folder_of(session_id) == self.cwd
+        return folder_of(Path(self.process.folder), session_id) == self.cwd
 
     async def caller(self, meta: Json) -> Conversation:
         if not {"threadId", "sessionId"} <= meta.keys():

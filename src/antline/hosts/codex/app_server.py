@@ -9,13 +9,13 @@ import os
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from importlib.metadata import version
 from typing import Any
 
 import aiohttp
 
 from antline.errors import ServiceUnavailable
 from antline.hosts.hooked.history import Json
+from antline.version import VERSION
 
 
 class AppServer:
@@ -59,8 +59,8 @@ class AppServer:
 
 
 @asynccontextmanager
-async def connected(path: str) -> AsyncIterator[AppServer]:
-    """Raises ServiceUnavailable unless the server at `path` is the one that started us."""
+async def connected(path: str, pid: int) -> AsyncIterator[AppServer]:
+    """Raises ServiceUnavailable unless the server at `path` is the process `pid`."""
     if sys.platform == "win32":
         raise ServiceUnavailable("Codex cannot be woken on Windows")
     absent = ServiceUnavailable("this Codex runs without an app-server that we can reach")
@@ -75,12 +75,12 @@ async def connected(path: str) -> AsyncIterator[AppServer]:
         server = AppServer(socket)
         listening = asyncio.create_task(server.listen())
         try:
-            client = {"name": "antline", "version": version("antline")}
+            client = {"name": "antline", "version": VERSION}
             await server.call(
                 "initialize", clientInfo=client, capabilities={"experimentalApi": True}
             )
             await socket.send_json({"method": "initialized"})
-            if (await server.call("server/diagnostics"))["process"]["id"] != os.getppid():
+            if (await server.call("server/diagnostics"))["process"]["id"] != pid:
                 raise absent
             yield server
         finally:

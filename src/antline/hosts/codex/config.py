@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import re
 import sys
 import tomllib
@@ -31,10 +30,6 @@ class _Edited(msgspec.Struct):
     mcp_servers: Json = {}
     hooks: dict[str, list[Json] | Json] = {}
     shell_environment_policy: Json = {}
-
-
-def codex_home() -> Path:
-    return Path(os.environ.get("CODEX_HOME") or "~/.codex").expanduser()
 
 
 def read(path: Path) -> Json:

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from antline.errors import InvalidInput, ServiceUnavailable
 from antline.home import Home
-from antline.hosts.codex import config
+from antline.hosts.codex import codex_home, config
 from antline.hosts.codex.config import SERVER, Json
 from antline.hosts.launch import agent_environment, become, find_program
 from antline.text import one_line
@@ -88,7 +88,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _layer(home: Home, agent: str, given: argparse.Namespace, socket: str | None = None) -> Json:
     """The user's settings for this run, then ours. A server learns few from its terminal."""
-    saved = config.read(config.codex_home() / "config.toml")
+    saved = config.read(codex_home() / "config.toml")
     layer = _profile(given.profile) if socket and given.profile else {}
     for override in given.config:
         config.merge(layer, _override(override))
@@ -109,7 +109,7 @@ def _layer(home: Home, agent: str, given: argparse.Namespace, socket: str | None
 
 
 def _profile(name: str) -> Json:
-    profile = config.read(path := config.codex_home() / f"{name}.config.toml")
+    profile = config.read(path := codex_home() / f"{name}.config.toml")
     if found := _SECRET.search(" ".join(_flags(profile))):
         raise InvalidInput(
             f"{path} sets `{found[1]}`. A profile reaches Codex's server on its command line, "

@@ -4,8 +4,8 @@ import glob
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
-from antline.hosts.codex.config import codex_home
 from antline.hosts.hooked.history import History, Json, texts_of
 
 
@@ -27,9 +27,9 @@ class Rollout(History):
             yield from texts_of(item.get("content") or item.get("output") or [])
 
 
-def folder_of(thread_id: str) -> str | None:
+def folder_of(codex_home: Path, thread_id: str) -> str | None:
     """The working directory of a saved thread."""
-    for path in codex_home().glob(f"sessions/*/*/*/rollout-*-{glob.escape(thread_id)}.jsonl"):
+    for path in codex_home.glob(f"sessions/*/*/*/rollout-*-{glob.escape(thread_id)}.jsonl"):
         with suppress(OSError, ValueError, LookupError), path.open("rb") as file:
             return str(json.loads(file.readline())["payload"]["cwd"])
     return None

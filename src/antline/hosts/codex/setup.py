@@ -9,7 +9,7 @@ from pathlib import Path
 from antline.errors import InvalidInput
 from antline.home import Home
 from antline.hosts import Change
-from antline.hosts.codex import config
+from antline.hosts.codex import codex_home, config
 from antline.hosts.codex.config import EVENTS, SERVER, Json
 from antline.shell import MARK, NO_AGENT
 from antline.toml_text import rewrite
@@ -40,7 +40,7 @@ def disconnect(home: Home) -> list[Change]:
 
 
 def _edit(change: Callable[[str, Path], str]) -> Change:
-    path = config.codex_home().resolve() / "config.toml"
+    path = codex_home().resolve() / "config.toml"
     config.read(path)  # It names the fault, if there is one.
     before = path.read_bytes() if path.exists() else None
     text = _MADE if before is None else before.decode()

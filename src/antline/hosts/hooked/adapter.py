@@ -3,27 +3,49 @@
 import asyncio
 import json
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from antline import tools
 from antline.door.link import Link
 from antline.door.session import STEP_S
 from antline.errors import AntlineError, InvalidInput
-from antline.hosts.hooked import HOOK_TOOL
+from antline.home import Home
+from antline.hosts.hooked import HOOK_TOOL, START_S
 from antline.hosts.hooked.conversation import Conversation
 from antline.hosts.hooked.history import Json
-from antline.hosts.mcp_stdio import McpResult, serve
-from antline.shell import whereabouts
+from antline.hosts.mcp_stdio import McpResult, Streams, serve
+
+
+@dataclass(frozen=True)
+class HostProcess:
+    """A running host, as its relay describes it. The hub's own environment says nothing of it."""
+
+    module: str  # Has `serve(home, process, relay)`.
+    pid: int
+    started: float
+    cwd: str
+    folder: str  # Where it keeps its settings and histories.
+    arguments: list[str]  # The relay's.
+    environment: dict[str, str]
+    whereabouts: Json
+    reconnecting: bool  # It was served by a hub that has ended.
+
+    def link(self, host: str, home: Home) -> Link:
+        return Link(
+            host, home, shell=self.whereabouts, timeout=START_S, reconnecting=self.reconnecting
+        )
 
 
 class Adapter:
     host: str
     model_mark: str  # The key in `_meta` that only a model's calls have.
 
-    def __init__(self, link: Link, agent: str | None, cwd: str) -> None:
+    def __init__(self, link: Link, process: HostProcess, agent: str | None) -> None:
         self.link = link
         self.agent = agent
-        self.cwd = cwd
+        self.process = process
+        self.cwd = process.cwd
         self.instructions = ""
         self.conversations: dict[str, Conversation] = {}
         self.listed = asyncio.Event()  # The host has asked for the tools.
@@ -45,11 +67,11 @@ class Adapter:
         """The conversation whose model made a tool call."""
         raise NotImplementedError
 
-    async def serve(self) -> None:
+    async def serve(self, relay: Streams) -> None:
         await self.prepare()
         attending = asyncio.create_task(self.attend())
         try:
-            await serve(self.instructions, self._list, self._call, self._tools_changed)
+            await serve(self.instructions, self._list, self._call, self._tools_changed, relay)
         finally:
             attending.cancel()
             for session_id in reversed(list(self.conversations)):
@@ -63,7 +85,7 @@ class Adapter:
                 "preview", timeout=STEP_S, cwd=self.cwd, agent=self.agent
             )
             self._has_agent, prompts = bool(binding["agent"]), binding["prompts"].values()
-            if not self._has_agent and not whereabouts():  # An agent may have pinned the session.
+            if not (self._has_agent or self.link.inside):  # An agent may have pinned the session.
                 hello = await self.link.call("hello", timeout=STEP_S, host=self.host)
                 self._has_agent = any(map(self.may_be, hello["pinned"]))
         self.instructions = "\n\n".join(filter(None, prompts))

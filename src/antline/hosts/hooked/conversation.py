@@ -60,10 +60,10 @@ class Conversation:
     async def step(self, turn: str, *, woken: bool = False) -> None:
         """Fetch what to add before the next model request. If a wake has come to nothing, the
         conversation is not `running` afterwards."""
+        await self._recover()
         if new_turn := woken or turn != self.turn:
             self.unsent = None
             self._catch_up()
-            await self._recover()
             if self.running:  # The last turn was cut short.
                 self.session.take_back(*self.session.loans)
         elif self.unsent:
@@ -88,6 +88,7 @@ class Conversation:
         return context.text if context else None
 
     async def tool(self, name: str, arguments: object) -> McpResult:
+        await self._recover()
         result = await self.session.tool(name, arguments, data=False)
         return McpResult(result.text, result.error, None, lambda: self.session.take_back(result))
 
@@ -139,11 +140,12 @@ class Conversation:
 
     async def _recover(self) -> None:
         """A crash may have come between mail entering this conversation and its receipt."""
-        if not (agent := self.session.agent) or agent == self._recovered_for:
+        agent = self.session.agent
+        if not (agent and self.history.path) or agent == self._recovered_for:
             return
         with suppress(AntlineError):
             waiting = await self.session.link.call("inbox", timeout=STEP_S, agent=agent)
-            self._recovered_for = agent
             if waiting:
                 held = await asyncio.to_thread(self.history.holding, waiting)
                 await self.session.confirm(message["seq"] for message in held)
+            self._recovered_for = agent

@@ -1,0 +1,161 @@
+"""The process beside each host. It passes lines between the host and the hub, and imports little.
+
+It knows just enough of JSON-RPC that the host need not notice when a hub is replaced.
+"""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from antline.home import Home
+from antline.hosts.hooked import HOOK_TOOL
+from antline.hosts.hub.address import HubAddress, connect, published
+
+START_S = 60
+RETRY_S = 30  # Between tries to start a hub while the host asks for nothing.
+# What a new hub must be told again, if the host has said it.
+SETUP = ("initialize", "notifications/initialized", "subscriptions/listen", "tools/list")
+CUT_OFF = "antline's hub ended during this call, which may or may not have taken effect."
+
+
+def run(module: str, folder: Path, whereabouts: dict[str, object]) -> None:
+    """Serve the host that started this process, until it closes standard input.
+
+    `module` has the host's adapter. The rest is for the hub's HostProcess.
+    """
+    process = {
+        "module": module,
+        "pid": os.getppid(),
+        "started": time.time(),
+        "cwd": os.getcwd(),
+        "folder": str(folder.absolute()),
+        "arguments": sys.argv[1:],
+        "environment": dict(os.environ),
+        "whereabouts": whereabouts,
+    }
+    relay = Relay(Home(), process)
+    try:
+        hub = relay.attach(reconnecting=False)
+    except ConnectionError as error:
+        sys.exit(str(error))
+    threading.Thread(target=relay.pass_answers, args=[hub], daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        relay.pass_requests()
+    os._exit(0)  # The other thread may be writing, which an orderly exit would trip over.
+
+
+class Unanswered(NamedTuple):
+    line: bytes
+    method: str
+    repeatable: bool  # A model's call is not, as it may have sent mail. Hooks and lists are.
+
+
+class Relay:
+    def __init__(self, home: Home, process: dict[str, Any]) -> None:
+        self._home, self._process = home, process
+        self._hub: socket.socket | None = None
+        self._sending = threading.Lock()  # So that a line reaches a new hub exactly once.
+        self._asked = threading.Event()
+        self._setup: dict[str, bytes] = {}  # By method.
+        self._unanswered: dict[object, Unanswered] = {}  # By id.
+
+    def attach(self, *, reconnecting: bool) -> socket.socket:
+        """Connect to a hub, and bring it up to date. Raises ConnectionError if none starts."""
+        hub = connect(published(self._home)) or self._start_hub()
+        process = json.dumps(self._process | {"reconnecting": reconnecting})
+        with self._sending:
+            unanswered = (each.line for each in self._unanswered.values())
+            self._hub = hub
+            for line in (
+                f"{process}\n".encode(),
+                *dict.fromkeys([*self._setup.values(), *unanswered]),
+            ):
+                self._send(line)
+        return hub
+
+    def pass_requests(self) -> None:
+        for line in sys.stdin.buffer:
+            with self._sending:
+                with suppress(ValueError, LookupError, TypeError):  # The hub says what is wrong.
+                    self._remember(json.loads(line), line)
+                self._send(line)
+            self._asked.set()
+
+    def pass_answers(self, hub: socket.socket) -> None:
+        while True:
+            with suppress(OSError), hub, hub.makefile("rb") as lines:
+                for line in lines:
+                    if line.endswith(b"\n"):  # Or the hub died while writing it.
+                        self._answer(json.loads(line), line)
+            with self._sending:
+                self._hub = None
+                self._fail(CUT_OFF, lambda request: not request.repeatable)
+            hub = self._reattach()
+
+    def _reattach(self) -> socket.socket:
+        while True:
+            time.sleep(0.1)  # A hub that hangs up at once must not keep us spinning.
+            self._asked.clear()
+            try:
+                return self.attach(reconnecting=True)
+            except ConnectionError as error:
+                self._fail(str(error), lambda request: request.method != "subscriptions/listen")
+            self._asked.wait(RETRY_S)
+
+    def _start_hub(self) -> socket.socket:
+        # An agent's shell may be a sandbox, which other hosts' adapters must not end up in.
+        private = ["--private"] if self._process["whereabouts"] else []
+        try:
+            started = subprocess.run(
+                [sys.executable, "-P", "-m", "antline.hosts.hub.start", *private],
+                env=os.environ | {"ANTLINE_HOME": str(self._home.path)},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=START_S,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+            if not started.returncode and (
+                hub := connect(HubAddress(**json.loads(started.stdout)))
+            ):
+                return hub
+            cause = started.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        except (OSError, subprocess.TimeoutExpired) as error:
+            cause = str(error)
+        raise ConnectionError(f"antline's hub could not start. {cause}")
+
+    def _remember(self, message: dict[str, Any], line: bytes) -> None:
+        method = message["method"]
+        if method in SETUP:
+            self._setup[method] = line
+        if method == "notifications/cancelled":
+            self._unanswered.pop(message["params"]["requestId"], None)
+        elif "id" in message:
+            repeatable = method != "tools/call" or message["params"]["name"] == HOOK_TOOL
+            self._unanswered[message["id"]] = Unanswered(line, method, repeatable)
+
+    def _send(self, line: bytes) -> None:
+        if self._hub:
+            with suppress(OSError):  # The thread that reads from it notices too.
+                self._hub.sendall(line)
+
+    def _answer(self, message: dict[str, Any], line: bytes) -> None:
+        """Pass a line to the host, unless it answers a request that was only said again."""
+        awaited = None if "method" in message else self._unanswered.pop(message.get("id"), None)
+        if awaited or "result" not in message:
+            sys.stdout.buffer.write(line)
+            sys.stdout.buffer.flush()
+
+    def _fail(self, cause: str, which: Callable[[Unanswered], bool]) -> None:
+        for request_id, request in list(self._unanswered.items()):
+            if which(request):
+                error = {"code": -32603, "message": cause}
+                answer = {"jsonrpc": "2.0", "id": request_id, "error": error}
+                self._answer(answer, f"{json.dumps(answer)}\n".encode())

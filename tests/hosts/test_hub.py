@@ -1,0 +1,160 @@
+"""The shared hub and its relays: under the real hosts, and under the official MCP client."""
+
+import asyncio
+import json
+import socket
+import sys
+
+import psutil
+import pytest
+from mcp import Client, MCPError, StdioServerParameters
+
+from antline.door.start import is_running
+from antline.hosts.hub.address import address_file, published
+from tests.rigs.claude import ClaudeRig
+from tests.rigs.codex import CodexRig
+from tests.rigs.eventually import eventually
+from tests.rigs.script import another_step, answering
+from tests.rigs.site import has_ended
+from tests.rigs.waiting import until
+
+ASK = {"agent": "lily", "message": "Well?", "action": "do", "reply": "yes", "wait": 60}
+
+
+@pytest.fixture
+def site(site):
+    yield site.agent("ada", wake=["lily"]).agent("lily", offline="keep").start()
+    log = site.home.path / "hub.log"
+    assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()
+
+
+def hub(site):
+    return psutil.Process(published(site.home).pid)
+
+
+def kill_hub(site):
+    (process := hub(site)).kill()
+    until(lambda: has_ended(process))
+
+
+def replace_hub(site):
+    before = published(site.home)
+    kill_hub(site)
+    until(lambda: published(site.home) != before)
+
+
+@pytest.mark.parametrize("rig", [ClaudeRig, CodexRig], ids=["claude", "codex"])
+def test_kill_9_of_the_hub_repeats_no_mail_and_hooks_tools_and_wakes_come_back(site, rig):
+    ada = rig(site, "ada").start()
+    (first,) = ada.session_ids()
+    ada.enter("/clear")
+    sessions = until(lambda: first not in (now := ada.session_ids()) and now)
+    ada.plan(lambda request: kill_hub(site) or another_step())
+    site.send("lily", "ada", "In flight.", "do")
+    until(lambda: ada.model.final_answers)
+    site.settled("ada")
+    assert "There is no trace" in ada.requests()[1].results[0]
+
+    replace_hub(site)
+    assert until(ada.session_ids) == sessions
+    ada.plans.default = answering("Still here.")
+    sent = site.send("lily", "ada", "Are you there?", "do", "yes", wait=30)
+    assert sent["reply"]["body"] == "Still here."
+    assert ada.sees("> Are you there?").history.count("> In flight.") == 1
+
+
+def test_hosts_share_one_hub_which_outlives_the_first_and_ends_after_the_last(site):
+    ada, lily = ClaudeRig(site, "ada").start(), CodexRig(site, "lily").start()
+    shared = hub(site)
+    for host in ada, lily:
+        (relay,) = [x for x in host.processes() if x.cmdline()[:3] == [sys.executable, "-P", "-m"]]
+        assert relay.memory_info().rss < 30e6
+        assert [x.raddr.port for x in relay.net_connections()] == [published(site.home).port]
+    ada.kill()
+    until(lambda: site.status("ada")["state"] == "offline")
+    lily.turn(another_step())
+    assert not has_ended(shared)
+    lily.kill()
+    until(lambda: has_ended(shared))
+
+
+def relayed(site, mode="auto", **env):
+    """The official client in Claude Code's place."""
+    host = {"ANTLINE_AGENT": "ada", "CLAUDE_CODE_SESSION_ID": "desk"}
+    arguments = ["-P", "-m", "antline.hosts.claude_code"]
+    server = StdioServerParameters(
+        command=sys.executable, args=arguments, env=site.env | host | env, cwd=site.work
+    )
+    return Client(server, mode=mode)
+
+
+async def text(client, name="mesh_list"):
+    return (await client.call_tool(name, {})).content[0].text
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_a_call_that_the_hub_died_in_fails_and_is_not_made_again(site, mode):
+    async with relayed(site, mode) as client:
+        asking = asyncio.create_task(client.call_tool("mesh_send", ASK))
+        await eventually(lambda: site.inbox("lily"))
+        kill_hub(site)
+        with pytest.raises(MCPError, match="may or may not"):
+            await asking
+        assert '"name":"lily"' in await text(client)
+    assert site.inbox("lily") == ["Well?"]
+
+
+async def test_a_new_hub_does_not_undo_a_stop(site):
+    async with relayed(site) as client:
+        await asyncio.to_thread(site.stop)
+        replace_hub(site)
+        assert "It was stopped" in await text(client)
+    assert not is_running(site.home)
+
+
+async def test_after_an_upgrade_new_hosts_get_a_new_hub_and_the_old_one_ends_with_its_hosts(site):
+    async with relayed(site) as before:
+        old, address = hub(site), published(site.home)._replace(surroundings="an older install")
+        address_file(site.home).write_text(json.dumps(address._asdict()))
+        async with relayed(site, CLAUDE_CODE_SESSION_ID="later") as after:
+            assert hub(site) != old
+            assert await text(before) == await text(after)
+    await eventually(lambda: has_ended(old))
+
+
+async def test_only_one_who_can_read_the_home_is_answered(site):
+    async with relayed(site):
+        address = published(site.home)
+        with socket.create_connection(("127.0.0.1", address.port)) as stranger:
+            stranger.sendall(b"0" * len(address.token))
+            assert stranger.recv(100) == b""
+        assert sys.platform == "win32" or address_file(site.home).stat().st_mode & 0o077 == 0
+
+
+async def test_another_program_on_a_dead_hubs_port_is_told_nothing_of_the_host(site):
+    async with relayed(site):
+        address = published(site.home)
+    kill_hub(site)
+    heard = []
+
+    async def pretend(reader, writer):
+        writer.write(b"0" * len(address.proof))
+        heard.append(await reader.read())
+        writer.close()
+
+    async with await asyncio.start_server(pretend, "127.0.0.1", address.port), relayed(site) as ada:
+        assert '"name":"lily"' in await text(ada)
+    assert set(heard) == {address.token.encode()}
+
+
+async def test_a_hub_that_an_agents_shell_started_serves_no_other_host(site):
+    async with relayed(site, ANTLINE_INSIDE="ada") as client:
+        assert "The field is empty" in await text(client, "stigmergy_read")
+        assert published(site.home) is None
+
+
+async def test_with_a_home_that_cannot_be_made_the_tools_are_listed_and_say_why_they_fail(site):
+    (file := site.folder / "a-file").touch()
+    async with relayed(site, ANTLINE_HOME=str(file / "home")) as client:
+        assert len((await client.list_tools()).tools) == 9
+        assert "Cannot make the home folder" in await text(client)
