@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import logging
 import time
-from collections.abc import Awaitable, Callable, Collection, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -102,19 +102,12 @@ class Link:
         """Like `call`, but it never waits to connect, nor for the sessions to be reported."""
         return await self._exchange(self._socket, op, timeout, arguments)
 
-    async def confirm(self, receipts: Iterable[int]) -> None:
-        """This mail is safely in a conversation. If the node is down, it is told on its return."""
-        self.owed.update(receipts)
+    async def send_receipts(self) -> None:
+        """Send those that are `owed`. If the node is down, it is told on its return."""
         if sent := list(self.owed):
             with suppress(AntlineError):
                 await self.request("receipt", timeout=ANSWER_S, receipts=sent)
                 self.owed.difference_update(sent)
-
-    def confirm_soon(self, receipts: Collection[int]) -> None:
-        """Like `confirm`, for a caller that must not be held up or cancelled at this point."""
-        if receipts:
-            self.owed.update(receipts)
-            self.soon(self.confirm(()))
 
     def soon(self, work: Coroutine[Any, Any, None]) -> None:
         """Run it in the background. The link stays open for it."""
@@ -227,7 +220,7 @@ class Link:
             self.tools = (await self._exchange(socket, "hello", ANSWER_S, self._hello))["tools"]
             # Nothing may overtake the receipts, or their mail would be given out again.
             self._socket = socket
-            await self.confirm(())
+            await self.send_receipts()
             await asyncio.gather(*map(self._report, list(self.sessions)))
         except AntlineError as error:
             self._fail(str(error))

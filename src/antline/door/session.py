@@ -195,15 +195,18 @@ class Session:
 
     async def shown(self, *loans: Lent) -> None:
         """Confirm that these are safely in the conversation."""
-        await self.link.confirm(self._settle(loans))
+        self._settle(loans)
+        await self.link.send_receipts()
 
     def shown_soon(self, *loans: Lent) -> None:
         """Like `shown`, for a caller that must not be held up or cancelled at this point."""
-        self.link.confirm_soon(self._settle(loans))
+        if self._settle(loans):
+            self.link.soon(self.link.send_receipts())
 
     async def confirm(self, receipts: Iterable[int]) -> None:
         """Confirm single messages, whether or not they are on loan."""
-        await self.link.confirm(self._settle((), receipts))
+        self._settle((), receipts)
+        await self.link.send_receipts()
 
     def take_back(self, *loans: Lent) -> None:
         """Have the node offer this mail again, and send the whole field in place of a change."""
@@ -239,6 +242,7 @@ class Session:
         settled = set(receipts).union(*(self.loans.pop(loan, ()) for loan in loans))
         for unconfirmed in self.loans.values():
             unconfirmed -= settled
+        self.link.owed |= settled
         return settled
 
     def _holding(self) -> list[int]:

@@ -1,7 +1,7 @@
 """antline as a pydantic-ai capability: the tools, the field before each request, and mail."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,7 +76,7 @@ class _Runs:
     def __init__(self, client: AsyncClient) -> None:
         self.client = client
         self._wake: _Wake | None = None
-        self._has_root = False
+        self.has_root = False
 
     async def wakes(self, limit: int | None, timeout: float | None) -> AsyncGenerator[str]:
         receiver, handled = self.client.receiver, 0
@@ -91,15 +91,12 @@ class _Runs:
                 if (handled := handled + 1) == limit:
                     return
 
-    def enter(self, run: "_Run", label: str | None) -> AbstractAsyncContextManager[None]:
-        """Give the run its session, and confirm what it has read if it succeeds."""
-        return self._as_subagent(run, label) if self._has_root else self._as_root(run)
-
     @asynccontextmanager
-    async def _as_root(self, run: "_Run") -> AsyncIterator[None]:
+    async def as_root(self, run: "_Run") -> AsyncIterator[None]:
+        """Make the run a turn, and confirm what it has read if it succeeds."""
         receiver, session = self.client.receiver, run.session
         wake = self._wake if self._wake and self._wake.read is None else None
-        self._has_root = True
+        self.has_root = True
         run.woken_by = wake.mail if wake else None
         async with receiver.turn():
             try:
@@ -109,7 +106,7 @@ class _Runs:
                 run.read.clear()
                 raise
             finally:
-                self._has_root = False
+                self.has_root = False
                 # A wake's mail stays on loan, as the loop's body may try another run.
                 session.take_back(*{*run.given} - {*run.read, wake.mail if wake else None})
             if wake and wake is self._wake:  # The loop's body has yet to save the history.
@@ -118,7 +115,7 @@ class _Runs:
                 await session.shown(*run.read)
 
     @asynccontextmanager
-    async def _as_subagent(self, run: "_Run", label: str | None) -> AsyncIterator[None]:
+    async def as_subagent(self, run: "_Run", label: str | None) -> AsyncIterator[None]:
         root, cwd = run.session, self.client.receiver.cwd
         run.session = Session(root.link, new_session_id(), cwd=cwd, root=root.id, label=label)
         try:
@@ -182,7 +179,8 @@ class _ForRun(AbstractCapability[Any]):
     async def wrap_run(
         self, ctx: RunContext[Any], *, handler: WrapRunHandler
     ) -> AgentRunResult[Any]:
-        async with self.runs.enter(self.run, ctx.agent.name if ctx.agent else None):
+        runs, label = self.runs, ctx.agent.name if ctx.agent else None
+        async with runs.as_subagent(self.run, label) if runs.has_root else runs.as_root(self.run):
             return await handler()
 
     async def before_model_request(

@@ -65,10 +65,10 @@ class ClaudeCode(Adapter):
     def may_be(self, session_id: str) -> bool:
         return session_id == self._root_id
 
-    def list_tools(self) -> list[dict[str, Any]]:
+    async def list_tools(self) -> list[Json]:
         return [
             tool | {"meta": _WHOLE_RESULT, "annotations": permissions.annotations(tool["name"])}
-            for tool in super().list_tools()
+            for tool in await super().list_tools()
         ]
 
     async def caller(self, meta: Json) -> Conversation:
@@ -157,19 +157,9 @@ class ClaudeCode(Adapter):
             return self.conversations[agent_id]
 
     async def _open(self, session_id: str, path: Path | None, **facts: Any) -> None:
-        conversation = self.conversations[session_id] = Conversation(
-            self.link,
-            session_id,
-            Transcript(path),
-            on_wake=self._wake,
-            on_bound=self.rebound,
-            fixed_prompt=self.instructions,
-            has_stopped=lambda: self._has_stopped(session_id),
-            call_limit_s=_call_limit_s(self._environment),
-            cwd=self.cwd,
-            **facts,
-        )
-        await conversation.session.open()
+        facts["has_stopped"] = lambda: self._has_stopped(session_id)
+        facts["call_limit_s"] = _call_limit_s(self._environment)
+        await self.open(session_id, Transcript(path), on_wake=self._wake, **facts)
 
     def _has_stopped(self, session_id: str) -> bool:
         """No hook runs when a turn is stopped. The process rests only if its subagents do too."""

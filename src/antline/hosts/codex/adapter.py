@@ -145,18 +145,7 @@ class Codex(Adapter):
                 facts = {"agent": self.agent, "cannot_wake": self._cannot_wake}
             if not saved:  # Such as /side. Mail goes to the newest session, so make it the oldest.
                 facts["created"] = 1
-            conversation = self.conversations[thread_id] = Conversation(
-                self.link,
-                thread_id,
-                Rollout(None),
-                on_wake=self._wake,
-                on_bound=self.rebound,
-                fixed_prompt=self.instructions,
-                cwd=self.cwd,
-                **facts,
-            )
-            async with conversation.lock:
-                await conversation.session.open()
+            await self.open(thread_id, Rollout(None), on_wake=self._wake, **facts)
         return self.conversations[thread_id]
 
     async def _state_changed(

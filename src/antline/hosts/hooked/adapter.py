@@ -13,7 +13,7 @@ from antline.errors import AntlineError, InvalidInput
 from antline.home import Home
 from antline.hosts.hooked import HOOK_TOOL, START_S
 from antline.hosts.hooked.conversation import Conversation
-from antline.hosts.hooked.history import Json
+from antline.hosts.hooked.history import History, Json
 from antline.hosts.mcp_stdio import McpResult, Streams, serve
 
 
@@ -71,7 +71,7 @@ class Adapter:
         await self.prepare()
         attending = asyncio.create_task(self.attend())
         try:
-            await serve(self.instructions, self._list, self._call, self._tools_changed, relay)
+            await serve(self.instructions, self.list_tools, self._call, self._tools_changed, relay)
         finally:
             attending.cancel()
             for session_id in reversed(list(self.conversations)):
@@ -90,23 +90,28 @@ class Adapter:
                 self._has_agent = any(map(self.may_be, hello["pinned"]))
         self.instructions = "\n\n".join(filter(None, prompts))
 
+    async def open(self, session_id: str, history: History, **facts: Any) -> None:
+        """`facts` are the Conversation's."""
+        facts |= {"cwd": self.cwd, "fixed_prompt": self.instructions, "on_bound": self._rebound}
+        conversation = Conversation(self.link, session_id, history, **facts)
+        self.conversations[session_id] = conversation
+        async with conversation.lock:
+            await conversation.session.open()
+
     async def close(self, session_id: str) -> None:
         if conversation := self.conversations.pop(session_id, None):
             async with conversation.lock:
                 await conversation.close()
 
-    def rebound(self) -> None:
+    def _rebound(self) -> None:
         has_agent = any(each.session.agent for each in self.conversations.values())
         if has_agent != self._has_agent:
             self._has_agent = has_agent
             self._tools_changed.set()
 
-    def list_tools(self) -> list[dict[str, Any]]:
-        return [each for each in tools.definitions() if self._has_agent or each["group"] != "mesh"]
-
-    async def _list(self) -> list[dict[str, Any]]:
+    async def list_tools(self) -> list[Json]:
         self.listed.set()
-        return self.list_tools()
+        return [each for each in tools.definitions() if self._has_agent or each["group"] != "mesh"]
 
     async def _call(self, name: str, arguments: Json, meta: Json) -> McpResult:
         if name != HOOK_TOOL:

@@ -29,7 +29,6 @@ class Conversation:
         history: History,
         *,
         on_wake: Callable[["Conversation"], Coroutine[Any, Any, None]],
-        on_bound: Callable[[], object],
         has_stopped: Callable[[], bool] = lambda: False,
         on_idle: Callable[[], object] = lambda: None,
         **facts: Any,
@@ -47,7 +46,6 @@ class Conversation:
             session_id,
             on_wake=lambda: self.tasks.spawn(on_wake(self)),
             on_notice=self.notices.append,
-            on_bound=on_bound,
             text_limit=TEXT_LIMIT,
             **facts,
         )
