@@ -1,12 +1,18 @@
 """What is particular to Claude Code, in its real terminal UI."""
 
+import asyncio
 import json
 import re
 import subprocess
 
+import aiohttp
 import pytest
 
 from antline.demo.model import Call
+from antline.door.link import Link
+from antline.hosts.claude_code.adapter import ClaudeCode
+from antline.hosts.claude_code.doorbell import RING
+from antline.hosts.hooked.adapter import HostProcess
 from tests.rigs.claude import ClaudeRig
 from tests.rigs.script import Gate, another_step, send
 from tests.rigs.terminal import SUBAGENT
@@ -216,3 +222,23 @@ def test_a_wake_says_that_a_mesh_peer_wrote(ada, site):
     ada.start()
     site.send("lily", "ada", "Knock.", "do")
     assert "from a mesh peer, not a Claude session" in ada.sees("> Knock.").news
+
+
+async def test_the_breakers_notice_from_a_slow_node_is_in_time_for_the_last_hook(site, monkeypatch):
+    async def receive_late(socket, receive=aiohttp.ClientWebSocketResponse.receive):
+        message = await receive(socket)
+        await asyncio.sleep(0.2)
+        return message
+
+    site.agent("ada", wake=["lily"], runaway_limit=1, offline="keep").agent("lily").start()
+    site.send("lily", "ada", "Once.", "do")
+    monkeypatch.setattr(aiohttp.ClientWebSocketResponse, "receive", receive_late)
+    environment = {"ANTLINE_AGENT": "ada"}
+    process = HostProcess("", 0, 1, str(site.work), str(site.folder), [], environment, {}, False)
+    event = {"session_id": "desk", "agent_id": "", "prompt_id": "1", "prompt": RING}
+    event["transcript_path"] = str(site.folder / "transcript.jsonl")
+    async with Link("claude", site.home) as link:
+        claude = ClaudeCode(link, process)
+        said = [await claude.hook(event | {"name": x}, {}) for x in ("UserPromptSubmit", "Stop")]
+        await claude.close("desk")
+    assert "antline resume ada" in "".join(each.get("systemMessage", "") for each in said)
