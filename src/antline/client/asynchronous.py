@@ -13,7 +13,7 @@ from antline.client.receiver import Receiver, log
 from antline.client.values import Message, NoReply, Peer, SendFailed, Sent, Trace
 from antline.core.message import Action, Reply
 from antline.door.link import Link
-from antline.door.session import ToolResult
+from antline.door.session import LentResult
 from antline.errors import InvalidInput, from_code
 from antline.field.trace import Kind
 from antline.home import Home
@@ -191,7 +191,7 @@ class AsyncClient(Options):
             (await self._tool("stigmergy_clear", {"key": key, "scope": scope})).data["cleared"]
         )
 
-    async def _tool(self, name: str, arguments: dict[str, Any], **options: bool) -> ToolResult:
+    async def _tool(self, name: str, arguments: dict[str, Any], **options: bool) -> LentResult:
         for key, value in arguments.items():
             for each in value if isinstance(value, tuple) else [value]:
                 # Bytes would be sent as base64 without a word.
@@ -201,7 +201,7 @@ class AsyncClient(Options):
 
     async def _send(
         self, text: str, call: dict[str, Any], **options: bool
-    ) -> tuple[Sent, ToolResult]:
+    ) -> tuple[Sent, LentResult]:
         session = self.receiver.session
         result = await self._tool("mesh_send", call | {"message": text}, **options)
         session.shown_soon(result)

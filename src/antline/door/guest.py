@@ -1,6 +1,6 @@
 """A program in an agent's shell that asks to be that agent."""
 
-from antline.door.link import Event, Link
+from antline.door.link import Json, Link
 from antline.door.session import Session
 from antline.shell import whereabouts
 
@@ -21,8 +21,8 @@ class Guest(Session):
         await self.tool("mesh_list", {})
         await super().open(**facts)
 
-    def _caller(self, tool: str, options: Event) -> Event:
+    def _caller(self, tool: str, options: Json) -> Json:
         return self._command if tool.startswith("mesh_") else super()._caller(tool, options)
 
-    def _bind(self, binding: Event) -> None:
+    def _bind(self, binding: Json) -> None:
         super()._bind(binding | {"agent": self.agent})

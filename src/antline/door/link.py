@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 ANSWER_S = 5  # For the node to connect, greet or take a receipt, and for a call to await that.
 RETRY_S = 0.05, 1.0  # The first and the longest pause between tries to reconnect.
 RESTART_S = 1.0, 30.0  # The same between starts of a node, while none of them comes up.
-Event = dict[str, Any]
+Json = dict[str, Any]
 Socket = aiohttp.ClientWebSocketResponse
 
 
@@ -45,7 +45,7 @@ class Link:
         host: str,
         home: Home | None = None,
         *,
-        shell: Event | None = None,
+        shell: Json | None = None,
         timeout: float | None = None,
         reconnecting: bool = False,
     ) -> None:
@@ -57,7 +57,7 @@ class Link:
         self.connected = False
         self.fault = "It has not connected yet."
         # By session id: who hears the node's events, and who reports the session after a gap.
-        self.sessions: dict[str, tuple[Callable[[Event], None], Callable[[], Awaitable[None]]]] = {}
+        self.sessions: dict[str, tuple[Callable[[Json], None], Callable[[], Awaitable[None]]]] = {}
         self.owed: set[int] = set()  # Receipts that the node has not acknowledged.
         self._hello = {"host": host, **(whereabouts() if shell is None else shell)}
         self.inside = "inside" in self._hello
@@ -66,7 +66,7 @@ class Link:
         self._first_try_s = timeout
         self._next_start, self._start_pause = 0.0, RESTART_S[0]
         self._ids = itertools.count(1)
-        self._calls: dict[int, asyncio.Future[Event | None]] = {}
+        self._calls: dict[int, asyncio.Future[Json | None]] = {}
         self._background = Tasks()
         self._settled = asyncio.Event()  # Clear while a try to connect may yet succeed.
 
@@ -240,7 +240,7 @@ class Link:
         except InvalidInput as error:
             log.warning("The antline node refused a session. %s", error)
 
-    def _receive(self, frame: Event) -> None:
+    def _receive(self, frame: Json) -> None:
         if "event" in frame:
             if frame["session"] in self.sessions:
                 hear, _ = self.sessions[frame["session"]]
@@ -250,7 +250,7 @@ class Link:
             answer.set_result(frame)
 
 
-def _encode(frame: Event) -> bytes:
+def _encode(frame: Json) -> bytes:
     try:
         data = msgspec.json.encode(frame)
     except UnicodeEncodeError:

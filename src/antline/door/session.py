@@ -11,9 +11,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from msgspec import convert
+
 from antline.door.call import TIMEOUT_S
-from antline.door.link import Event, Link
+from antline.door.link import Json, Link
 from antline.errors import AntlineError, InvalidInput, NodeUnavailable
+from antline.protocol.adapters import ToolResult
 
 STEP_S = 2  # After this the host carries on without us.
 LONGEST_WAIT_S = 600
@@ -35,15 +38,11 @@ class Context:
         return "\n\n".join(filter(None, (self.field, self.mail)))
 
 
-@dataclass(frozen=True, eq=False)
-class ToolResult:
-    text: str
-    data: Any = None
-    error: bool = False
-    receipts: Sequence[int] = ()
+class LentResult(ToolResult, frozen=True, eq=False):
+    """A tool's result. Two with the same text are still two loans."""
 
 
-Lent = Context | ToolResult
+Lent = Context | LentResult
 
 
 class Session:
@@ -175,7 +174,7 @@ class Session:
         if not (self.busy or self._steps_unanswered):
             await self.idle()
 
-    async def tool(self, name: str, arguments: Any, **options: bool) -> ToolResult:
+    async def tool(self, name: str, arguments: Any, **options: bool) -> LentResult:
         """Call a tool, and end within the host's limit. `options` are the operation's."""
         limit, wait = self._call_limit_s, _wait_of(arguments)
         longest = limit - min(SENDING_S, limit / 2)
@@ -186,7 +185,7 @@ class Session:
         answer = await self.link.call("tool", timeout=timeout, **call)
         if cut and not (answer["receipts"] or answer["error"]):
             answer["text"] += f"\nThis host allows a wait of {longest:g} s at most."
-        result = ToolResult(answer["text"], answer["data"], answer["error"], answer["receipts"])
+        result = convert(answer, LentResult)
         if result.receipts:
             self.loans[result] = set(result.receipts)
         return result
@@ -225,7 +224,7 @@ class Session:
             self._kept.remove(loan)
             self.take_back(loan)
 
-    def _borrow(self, mail: Event, field: Event) -> Context:
+    def _borrow(self, mail: Json, field: Json) -> Context:
         text = field.get("text", "")
         if self._known_prompt is not None and self.prompt not in self._known_prompt:
             self._known_prompt, text = self.prompt, f"{self.prompt}\n\n{text}".rstrip()
@@ -250,7 +249,7 @@ class Session:
 
     # The node.
 
-    def _caller(self, tool: str, options: Event) -> Event:
+    def _caller(self, tool: str, options: Json) -> Json:
         return {"session": self.id, **options}
 
     async def _request(self, op: str, **arguments: object) -> Any:
@@ -262,13 +261,13 @@ class Session:
         if self._person_spoke:
             await self.idle_if_no_turn()
 
-    def _bind(self, binding: Event) -> None:
+    def _bind(self, binding: Json) -> None:
         before, self.agent = self.agent, binding["agent"]
         self.prompt = "\n\n".join(filter(None, binding["prompts"].values()))
         if self.agent != before:
             self._on_bound()
 
-    def _hear(self, event: Event) -> None:
+    def _hear(self, event: Json) -> None:
         match event["event"]:
             case "wake":
                 self._on_wake()

@@ -7,7 +7,7 @@ import secrets
 
 from antline.door.guest import Guest
 from antline.door.link import Link
-from antline.door.session import Context, Session, ToolResult
+from antline.door.session import Context, LentResult, Session
 from antline.errors import AntlineError, no_agent
 from antline.home import Home
 from antline.hosts.mcp_stdio import Json, McpResult, serve
@@ -67,13 +67,13 @@ class _Tools:
         return self._session.tools
 
     async def call(self, name: str, arguments: Json, meta: Json) -> McpResult:
-        session, result, news = self._session, ToolResult(""), Context()
+        session, result, news = self._session, LentResult(""), Context()
         self._running += 1
         try:
             try:
                 result = await session.tool(name, arguments, data=False)
             except AntlineError as error:
-                result = ToolResult(str(error), error=True)
+                result = LentResult(str(error), error=True)
             # A step takes back mail that is still on its way to another call. So of calls that
             # run side by side, only the last one asks. After mesh_inbox it would only make "so
             # many more are waiting" untrue.
