@@ -9,6 +9,7 @@ import psutil
 import pytest
 from mcp import Client, MCPError, StdioServerParameters
 
+from antline.demo.model import Call
 from antline.door.start import is_running
 from antline.hosts.hub.address import address_file, published
 from tests.rigs.claude import ClaudeRig
@@ -44,7 +45,7 @@ def replace_hub(site):
 
 
 @pytest.mark.parametrize("rig", [ClaudeRig, CodexRig], ids=["claude", "codex"])
-def test_kill_9_of_the_hub_repeats_no_mail_and_hooks_tools_and_wakes_come_back(site, rig):
+def test_kill_9_of_the_hub_costs_no_mail_and_no_claim_and_the_host_is_served_again(site, rig):
     ada = rig(site, "ada").start()
     (first,) = ada.session_ids()
     ada.enter("/clear")
@@ -55,12 +56,14 @@ def test_kill_9_of_the_hub_repeats_no_mail_and_hooks_tools_and_wakes_come_back(s
     site.settled("ada")
     assert "There is no trace" in ada.requests()[1].results[0]
 
+    ada.turn(Call("stigmergy_leave", key="job", title="Mine", claim=True))
     replace_hub(site)
-    assert until(ada.session_ids) == sessions
     ada.plans.default = answering("Still here.")
     sent = site.send("lily", "ada", "Are you there?", "do", "yes", wait=30)
     assert sent["reply"]["body"] == "Still here."
     assert ada.sees("> Are you there?").history.count("> In flight.") == 1
+    assert ada.session_ids() == sessions
+    assert [trace["key"] for trace in site.json("trace", "read")] == ["job"]
 
 
 def test_hosts_share_one_hub_which_outlives_the_first_and_ends_after_the_last(site):

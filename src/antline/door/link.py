@@ -48,10 +48,12 @@ class Link:
         shell: Json | None = None,
         timeout: float | None = None,
         reconnecting: bool = False,
+        grace_s: float = 0,
     ) -> None:
         """`shell` is the host's `whereabouts`, if not this process's. `timeout` bounds the wait
         for the first try to connect, which then goes on unawaited. That try undoes an `antline
-        stop`, unless the host is only `reconnecting` or was started from an agent's shell."""
+        stop`, unless the host is only `reconnecting` or was started from an agent's shell.
+        `grace_s` is how long the node keeps the sessions if the link drops."""
         self.home = home or Home()
         self.tools: list[dict[str, Any]] = []
         self.connected = False
@@ -59,8 +61,10 @@ class Link:
         # By session id: who hears the node's events, and who reports the session after a gap.
         self.sessions: dict[str, tuple[Callable[[Json], None], Callable[[], Awaitable[None]]]] = {}
         self.owed: set[int] = set()  # Receipts that the node has not acknowledged.
-        self._hello = {"host": host, **(whereabouts() if shell is None else shell)}
-        self.inside = "inside" in self._hello
+        self.hello: Json = {"host": host, **(whereabouts() if shell is None else shell)}
+        if grace_s:
+            self.hello["grace_s"] = grace_s
+        self.inside = "inside" in self.hello
         self._may_undo_stop = not (self.inside or reconnecting)
         self._socket: Socket | None = None  # Set once it is greeted.
         self._first_try_s = timeout
@@ -217,7 +221,7 @@ class Link:
 
     async def _greet(self, socket: Socket) -> None:
         try:
-            self.tools = (await self._exchange(socket, "hello", ANSWER_S, self._hello))["tools"]
+            self.tools = (await self._exchange(socket, "hello", ANSWER_S, self.hello))["tools"]
             # Nothing may overtake the receipts, or their mail would be given out again.
             self._socket = socket
             await self.send_receipts()

@@ -48,7 +48,7 @@ class ClaudeCode(Adapter):
         self._opening = asyncio.Lock()
         self._callers: dict[str, Conversation] = {}  # By the id of a tool call about to be made.
         self._stepped = 0.0
-        self._attended = False  # A person typed this turn's prompt.
+        self._woken = False  # Mail started the latest turn.
         self._cannot_wake: str | None = None
         self._ringing: asyncio.Task[None] | None = None
 
@@ -84,14 +84,14 @@ class ClaudeCode(Adapter):
             conversation = await self._subagent(subagent, event["agent_type"], transcript)
         if event["name"] == "PreToolUse":
             self._callers[event["tool_use_id"]] = conversation
-            return permissions.decide(event, attended=self._attended)
+            return permissions.decide(event, woken=self._woken)
         async with conversation.lock:
             return await self._on(event, conversation, subagent or event["prompt_id"])
 
     async def _on(self, event: Json, conversation: Conversation, turn: str) -> Json:
         match event["name"]:
             case "UserPromptSubmit" if doorbell.is_ring(event["prompt"]):
-                self._attended = False
+                self._woken = True
                 await self._restore_wakes(conversation)
                 await self._step(conversation, turn, woken=True)
                 if not conversation.running:
@@ -99,9 +99,9 @@ class ClaudeCode(Adapter):
             case "UserPromptSubmit" if conversation.running and turn == conversation.turn:
                 pass  # Typed during a turn. It is only queued, and may be taken back.
             case "UserPromptSubmit":
+                self._woken = False
                 lately = max(self._stepped, time.time() - TYPED_S)
-                self._attended = self._has_keyboard and await typed_since(self.process, lately)
-                if self._attended:
+                if self._has_keyboard and await typed_since(self.process, lately):
                     conversation.session.person_spoke()
                 await self._step(conversation, turn)
             case "PostToolBatch" | "SubagentStart":

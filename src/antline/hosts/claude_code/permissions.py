@@ -14,11 +14,11 @@ def annotations(tool: str) -> Json | None:
     return {"readOnlyHint": True} if tool in _FOR_PLANNING else None
 
 
-def decide(event: Json, *, attended: bool) -> Json:
-    """Answer a PreToolUse hook. A turn that no person started must not stop at a prompt."""
+def decide(event: Json, *, woken: bool) -> Json:
+    """Answer a PreToolUse hook. A woken agent has nobody to ask."""
     answer = {"hookEventName": "PreToolUse", "permissionDecision": "allow"}
     if event.get("permission_mode") == "plan" and not _only_reads_or_tells(event):
-        answer["permissionDecision"] = "ask" if attended else "deny"
+        answer["permissionDecision"] = "deny" if woken else "ask"
         answer["permissionDecisionReason"] = _PLANNING
     return {"hookSpecificOutput": answer}
 

@@ -16,6 +16,8 @@ from antline.hosts.hooked.conversation import Conversation
 from antline.hosts.hooked.history import History, Json
 from antline.hosts.mcp_stdio import McpResult, Streams, serve
 
+GRACE_S = 10  # For a hub that was killed to be replaced. Its sessions keep their claims meanwhile.
+
 
 @dataclass(frozen=True)
 class HostProcess:
@@ -33,7 +35,12 @@ class HostProcess:
 
     def link(self, host: str, home: Home) -> Link:
         return Link(
-            host, home, shell=self.whereabouts, timeout=START_S, reconnecting=self.reconnecting
+            host,
+            home,
+            shell=self.whereabouts,
+            timeout=START_S,
+            reconnecting=self.reconnecting,
+            grace_s=GRACE_S,
         )
 
 
@@ -86,7 +93,7 @@ class Adapter:
             )
             self._has_agent, prompts = bool(binding["agent"]), binding["prompts"].values()
             if not (self._has_agent or self.link.inside):  # An agent may have pinned the session.
-                hello = await self.link.call("hello", timeout=STEP_S, host=self.host)
+                hello = await self.link.call("hello", timeout=STEP_S, **self.link.hello)
                 self._has_agent = any(map(self.may_be, hello["pinned"]))
         self.instructions = "\n\n".join(filter(None, prompts))
 
