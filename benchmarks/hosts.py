@@ -17,6 +17,7 @@ from functools import partial
 from itertools import pairwise
 
 from antline.demo.model import ScriptedModel
+from antline.hosts.hub.address import published
 from benchmarks.common import in_turn, megabytes, show, sites
 from tests.rigs import script
 from tests.rigs.hosts import HOSTS
@@ -49,6 +50,11 @@ def host_megabytes(host):
     if isinstance(host, TerminalRig):
         return sum(megabytes(process.pid) for process in host.processes())
     return megabytes(host.rig.host.process.pid)
+
+
+def relay_megabytes(host):
+    relays = (x for x in host.processes() if any("antline.hosts." in y for y in x.cmdline()[:4]))
+    return sum(megabytes(relay.pid) for relay in relays)
 
 
 def without_antline(name, site):
@@ -133,6 +139,9 @@ def measure(name, new_site):
             f"an empty hook: {floor[0]:.1f} ms",
             step / floor[0],
         )
+        relay, hub = relay_megabytes(hosts[0]), megabytes(published(site.home).pid)
+        shared = f"the shared hub: {hub:.0f} MB"
+        show(f"{name}: its relay", f"{relay:.1f} MB", shared, relay / hub, "at most 30 MB")
     show(f"{name}: memory", f"{size:.0f} MB", f"bare: {bare_size:.0f} MB", size / bare_size)
 
 

@@ -149,6 +149,42 @@ async def test_mail_held_across_a_gap_is_not_given_out_again(site, link, ada):
     assert "> Once." in (await ada.step()).mail
 
 
+async def test_mail_that_a_turn_did_not_show_comes_again_unless_it_is_kept(site, ada):
+    site.send("lily", "ada", "Once.", "do")
+    await ada.step(woken=True)
+    await ada.idle()
+    with ada.keeping(context := await ada.step(new_turn=True)):
+        await ada.idle()
+        assert ("> Once." in context.mail, (await ada.step(new_turn=True)).mail) == (True, "")
+    assert "> Once." in (await ada.step()).mail
+
+
+async def test_mail_in_two_loans_stays_held_when_one_is_taken_back(site, ada):
+    sent = site.send("lily", "ada", "Once.", "do")
+    context = await ada.step(woken=True)
+    ada.take_back(await ada.tool("mesh_inbox", {"id": sent["message_id"]}))
+    assert (await ada.step()).mail == ""
+    await ada.shown(context)
+    assert (site.inbox("ada"), ada.loans) == ([], {})
+
+
+async def test_a_field_that_is_taken_back_comes_whole_with_the_standing_prompt(site, link):
+    ada = Session(link, "desk", cwd=str(site.work), agent="ada", fixed_prompt="")
+    await ada.open()
+    site.tool("stigmergy_leave", "lily", key="db", title="Port is 5433")
+    ada.take_back(await ada.step(new_turn=True))
+    await ada.shown(again := await ada.step())
+    assert "You are ada" in again.text and "Port is 5433" in again.text
+    assert (await ada.step()).text == ""
+
+
+@pytest.mark.parametrize("wait", [600, "60"])
+async def test_a_wait_is_cut_to_what_the_host_allows(site, link, wait):
+    ada = Session(link, "desk", cwd=str(site.work), agent="ada", call_limit_s=3)
+    await ada.open()
+    assert "a wait of 1.5 s at most" in (await ada.tool("mesh_send", ASK | {"wait": wait})).text
+
+
 async def test_a_step_that_overtakes_a_receipt_does_not_repeat_its_mail(site, link, ada):
     site.send("lily", "ada", "Once.", "do")
     ada.shown_soon(await ada.step(woken=True))
