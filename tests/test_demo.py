@@ -1,6 +1,9 @@
 """The environment that the demo gives its programs."""
 
 import os
+import platform
+import subprocess
+import sys
 from unittest import mock
 
 from antline.demo.dsh import scrubbed_environment
@@ -23,3 +26,10 @@ def test_the_machines_facts_are_kept_and_nothing_of_the_users(tmp_path):
         environment = scrubbed_environment(tmp_path)
     assert WINDOWS.items() <= environment.items()
     assert "mine" not in environment.values()
+
+
+def test_python_still_knows_its_processor(tmp_path):
+    """DSH's launcher picks its program by that."""
+    ask = [sys.executable, "-c", "import platform; print(platform.machine())"]
+    answer = subprocess.check_output(ask, env=scrubbed_environment(tmp_path), text=True)
+    assert answer.strip() == platform.machine() != ""

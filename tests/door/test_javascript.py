@@ -8,9 +8,10 @@ import psutil
 import pytest
 
 from antline.door.start import COMMAND, is_running
-from tests.rigs.install import HOSTS
+from tests.rigs.install import BUN, TOOLS
 from tests.rigs.waiting import missing, until
 
+NODE = TOOLS / "node"
 SCRIPT = Path(__file__).parents[1] / "rigs" / "js_host.mjs"
 OPEN = "session.open({agent: 'ada', cwd: process.cwd()})"
 TAKE_MAIL = "(kept.mail = (await session.step({newTurn: true})).mail)"
@@ -23,12 +24,11 @@ class ScriptError(Exception):
 class JsHost:
     """Call it with an expression. js_host.mjs has the names that one can use."""
 
-    def __init__(self, site, runtime="node", command=COMMAND):
-        program = HOSTS / "programs" / "bin" / runtime
-        if not program.exists():
-            missing(runtime)
+    def __init__(self, site, runtime=NODE, command=COMMAND):
+        if not runtime.exists():
+            missing(runtime.name)
         self.process = subprocess.Popen(
-            [program, SCRIPT, json.dumps(command)],
+            [runtime, SCRIPT, json.dumps(command)],
             env=site.env | {"DO_NOT_TRACK": "1"},
             cwd=site.work,
             stdin=subprocess.PIPE,
@@ -71,7 +71,7 @@ def state_of_mail(site):
     return [message["state"] for message in site.log()]
 
 
-@pytest.mark.parametrize("runtime", ["node", "bun"])
+@pytest.mark.parametrize("runtime", [NODE, BUN], ids=["node", "bun"])
 def test_a_host_starts_the_node_is_woken_answers_and_outlives_the_node(office, runtime):
     host = JsHost(office, runtime).open()
     assert "You are ada" in host("session.prompts.mesh")
