@@ -76,10 +76,14 @@ def cli() -> None:
 
 def main() -> None:
     """Every failure ends as one line on stderr and a non-zero status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # Windows would give a pipe its code page, but an agent's shell reads UTF-8.
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
-        sys.exit(cli.main(prog_name="antline", standalone_mode=False))
+        # On Windows click would expand *, ~ and %SECRET% in a message, quoted or not.
+        sys.exit(cli.main(prog_name="antline", standalone_mode=False, windows_expand_args=False))
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
         sys.exit(error.exit_code)
