@@ -1,0 +1,7 @@
+/* Extensions built with Rust ask this DLL for random bytes, and Wine 8 does not have it. */
+#include <windows.h>
+#include <ntsecapi.h>
+
+__declspec(dllexport) BOOL WINAPI ProcessPrng(PBYTE data, SIZE_T size) {
+    return RtlGenRandom(data, (ULONG)size);
+}
