@@ -20,7 +20,9 @@ FIELD_PROMPT = (
     "The field is a board of expiring traces shared with other agents. [field] notes list their "
     "titles, then only changes. Leave a trace when you learn or decide what others need. Its "
     "title is the one fact that would change the next agent's action, not a summary; paths, "
-    "commands and numbers go in the detail. The field does not replace a subagent's final report."
+    "commands and numbers go in the detail. The field does not replace a subagent's final report. "
+    "Claim a path before you change files that others may; clear it when done. Never change what "
+    "another has claimed."
 )
 
 
@@ -100,9 +102,9 @@ class StigmergyLeave(Tool):
     author: str | None = None
     ttl_minutes: Annotated[float, Meta(ge=0, description="0 never expires")] | None = None
     scope: Scope | None = None
-    claim: Annotated[bool, Meta(description="Take the key exclusively; fails if held")] | None = (
-        None
-    )
+    claim: (
+        Annotated[bool, Meta(description="Hold this file, folder or key; fails if held")] | None
+    ) = None
 
 
 class StigmergyRead(Tool):

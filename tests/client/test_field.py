@@ -51,7 +51,7 @@ def test_a_worker_that_is_started_twice_is_two_holders(site):
 
 def test_a_trace_that_could_not_be_saved_says_so(site, ada, caplog):
     (site.work / ".dsh-stigmergy").touch()
-    assert "cannot be written" in ada.leave("job", "Mine", claim=True).problem
+    assert "cannot be written" in ada.leave("job", "Mine").problem
     assert "in memory only" in caplog.text
 
 

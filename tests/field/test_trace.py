@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from antline.errors import ClaimHeld, InvalidInput
-from antline.field.trace import Claim, check_limits, cut, overwrite, units
+from antline.field.claims import overwrite
+from antline.field.trace import Claim, check_limits, cut, units
 from tests.rigs.field import trace
 
 ADA, LILY = Claim("ada", "node1"), Claim("lily", "node1")
@@ -32,18 +33,18 @@ def test_a_cut_name_is_one_line_of_whole_characters(text, limit):
 
 
 def test_a_replacement_keeps_the_time_of_creation_and_counts_the_revision():
-    stored = overwrite(trace(createdAt=5, rev=3), trace(createdAt=9, updatedAt=9), ADA)
+    stored = overwrite(trace(createdAt=5, rev=3), trace(createdAt=9, updatedAt=9), [ADA])
     assert (stored.created_at, stored.updated_at, stored.rev) == (5, 9, 4)
 
 
 def test_a_holders_rewrite_keeps_its_claim():
-    assert overwrite(trace(claim=ADA), trace(title="Half done"), ADA).claim == ADA
+    assert overwrite(trace(claim=ADA), trace(title="Half done"), [ADA]).claim == ADA
 
 
 @pytest.mark.parametrize("other", [LILY, Claim("ada", "node2")])
 def test_anyone_else_is_told_who_holds_it(other):
     with pytest.raises(ClaimHeld, match='"k" is claimed by "ada": "About k"'):
-        overwrite(trace(claim=ADA, author="ada"), trace(), other)
+        overwrite(trace(claim=ADA, author="ada"), trace(), [other])
 
 
 def test_null_never_expires_and_zero_has_expired():

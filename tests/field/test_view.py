@@ -32,7 +32,9 @@ class Reader:
             self.believes, self.hidden = {}, 0
         for scope, key, title in re.findall(r'^- (\w+) \w+ (\w+) by \w+: "(.*)"', text, re.M):
             self.believes[scope, key] = title
-        for place in re.findall(r"^- (\w+) (\w+) is gone", text, re.M):
+        for place in re.findall(
+            r"^- (\w+) (?:claim on )?(\w+) (?:is gone|by \w+ ended)", text, re.M
+        ):
             self.believes.pop(place, None)
         if hidden := re.search(r"^(\d+) more hidden", text, re.M):
             self.hidden = int(hidden[1])

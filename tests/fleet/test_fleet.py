@@ -315,7 +315,7 @@ def test_a_change_of_the_settings_applies_without_a_restart(server, site):
     assert ada.step() == '[field] changed:\n- fleet note other by person@renamed: "A fact"'
     with configure.editing(site.home) as document:
         del document["fleet"]
-    assert "fleet deploy is gone (you no longer hold this claim)" in ada.step()
+    assert "fleet claim on deploy by ada@east ended (you no longer hold this claim)" in ada.step()
     assert site.call("status")["fleet"] is None
     assert site.pid == pid
 

@@ -36,7 +36,7 @@ def test_a_claim_is_its_holders_alone_until_it_is_cleared_expires_or_its_session
     kim.clear("k")
 
     ada.claim("k", scope=scope, ttl_minutes=0.001)
-    ada.sees(f"k is gone {LOST}")
+    ada.sees(f"ended: it expired {LOST}")
 
     kim.claim("k", scope=scope)
     kim.leave("note", scope=scope)
@@ -47,7 +47,7 @@ def test_a_claim_is_its_holders_alone_until_it_is_cleared_expires_or_its_session
     assert "can add --force" in site.cli("trace", "clear", "k", check=False).stderr
     assert site.cli("trace", "clear", "k", "--force", check=False, env=IN_A_SHELL).returncode
     assert site.json("trace", "clear", "k", "--force")["scope"] == scope
-    assert f"k is gone {LOST}" in ada.step()
+    assert f"ended: a person cleared it {LOST}" in ada.step()
 
     ada.claim("k", scope=scope)
     host.end()

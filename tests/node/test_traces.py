@@ -178,7 +178,6 @@ def test_a_worktree_that_was_removed_is_not_made_again(site, tmp_path):
 def test_a_project_that_is_renamed_keeps_its_field_and_what_is_then_cleared_stays_so(site):
     site.cli("trace", "leave", "kept", "A fact", "--claim", "--as", "kim")
     site.cli("trace", "leave", "cleared", "A fact")
-    BareHost(site).session("desk").claim("for-a-session")
     moved = site.work.rename(site.folder / "renamed")
     site.work.mkdir()
     site.cli("trace", "clear", "cleared", cwd=moved)

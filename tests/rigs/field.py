@@ -73,6 +73,11 @@ class Worker:
     def claim(self, key, title="Mine", **more):
         return self.leave(key, title, claim=True, **more)
 
+    def may_edit(self, *paths):
+        """The refusal, if there is one."""
+        asking = self.host.link.call("may_edit", session=self.session.id, paths=[*map(str, paths)])
+        return self.host.run(asking)["refusal"]
+
     def clear(self, key, **more):
         return self.tool("clear", key=key, **more).text
 

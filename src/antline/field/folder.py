@@ -35,6 +35,11 @@ class MirrorFolder:
         suffix = "" if inside else f"-{_digest(str(self.project))[:8]}"
         return self.path / file_name("workspace", f"{self.project}{suffix}")
 
+    def claim_file(self) -> Path:
+        """Where a workspace that is no repository has it."""
+        name = "claims.jsonl" if self._moves_with_project else f"c{self.workspace_file().name[1:]}"
+        return self.path / name
+
     def session_file(self, root_id: str) -> Path:
         name = file_name("session", root_id)
         if name != f"s_{root_id}.jsonl":  # Other ids have this name too.
@@ -71,7 +76,8 @@ class MirrorFolder:
             if trace.session == root_id or file_name("session", trace.session) != shared.name
         ]
         if own and mirror.merge(own, now):
-            old.discard(trace.key for trace in own)
+            for trace in own:
+                old.write(trace.key, None)
 
     def take_over(self, path: Path, now: float) -> str | None:
         """Move a dsh-stigmergy mirror's traces into the workspace's. Returns any problem."""

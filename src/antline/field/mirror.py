@@ -2,19 +2,21 @@
 
 import asyncio
 import os
+import shutil
 import stat
+import sys
 import time
-from collections.abc import AsyncIterator, Iterable
-from contextlib import ExitStack, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from zlib import crc32
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 
 from antline.errors import StoreFailed
 from antline.field import records
-from antline.field.board import Board, Edit
-from antline.field.trace import Trace
+from antline.field.board import Board
+from antline.field.trace import End, Trace
 from antline.home import Stamp, stamp, write_atomically
 from antline.settings import Scope
 from antline.text import count
@@ -37,7 +39,8 @@ class Mirror(Board):
         self._checksum = 0  # and of all before it, by which we know the file was only added to.
         self._lines = 0
         self._skipped: list[int] = []  # The numbers of the lines that are not records.
-        self._unsaved: dict[str, Trace | None] = {}
+        self._unsaved: dict[str, Trace | End | None] = {}
+        self._has_lock = False
 
     @property
     def only_in_memory(self) -> bool:
@@ -51,16 +54,42 @@ class Mirror(Board):
             self.problem = f"{self.path} cannot be read: {error.strerror}."
         super().refresh(now)
 
-    async def change(self, key: str, edit: Edit, now: float) -> tuple[Trace | None, Trace | None]:
-        self.refresh(now)
-        if key not in self.traces and edit(None) is None:
-            return None, None  # Nothing to write, so no folder is made.
-        async with self._locked():
-            before, after = await super().change(key, edit, now)
-            if after is not before:
-                self._unsaved[key] = after
-                self._save()
-        return before, after
+    def file_of(self, trace: Trace) -> str | None:
+        return str(self.path)
+
+    @asynccontextmanager
+    async def locked(self) -> AsyncIterator[None]:
+        """Another node may have this workspace too."""
+        deadline = time.monotonic() + LOCK_S
+        while time.monotonic() < deadline:
+            with self.locked_if_free() as is_free:
+                if is_free:
+                    yield
+                    return
+            await asyncio.sleep(0.002)
+        lock = self.path.with_name(".lock")
+        raise StoreFailed(f"Another program keeps {lock} locked. Nothing was changed.")
+
+    @contextmanager
+    def locked_if_free(self) -> Iterator[bool]:
+        """Also yields True if there can be no lock, as then writing fails too, and says why."""
+        with ExitStack() as held:
+            try:
+                self._make_folder()
+                held.enter_context(FileLock(self.path.with_name(".lock"), blocking=False))
+            except Timeout:
+                is_free = False
+            except OSError as error:
+                is_free, self.problem = True, f"{self.path} cannot be written: {error.strerror}."
+            else:
+                is_free = self._has_lock = True
+                held.callback(setattr, self, "_has_lock", False)
+            yield is_free
+
+    def write(self, key: str, trace: Trace | None, why: End | None = None) -> None:
+        super().write(key, trace, why)
+        self._unsaved[key] = trace or why
+        self._save()
 
     def merge(self, traces: Iterable[Trace], now: float) -> bool:
         """Add those that are newer than ours, except over a claim. True if they are on disk."""
@@ -71,21 +100,6 @@ class Mirror(Board):
                 self.set(trace.key, trace)
                 self._unsaved[trace.key] = trace
         return not self._unsaved or self._save()
-
-    def discard(self, keys: Iterable[str]) -> None:
-        """Clear traces that now live in another mirror."""
-        for key in keys:
-            self.set(key, None)
-            self._unsaved[key] = None
-        self._save()
-
-    @asynccontextmanager
-    async def _locked(self) -> AsyncIterator[None]:
-        with ExitStack() as locked:
-            with suppress(OSError):  # Saving will fail too, and say why.
-                self._make_folder()
-                locked.callback((await self._lock()).release)
-            yield
 
     def _save(self) -> bool:
         try:
@@ -99,16 +113,6 @@ class Mirror(Board):
                 self._compact()
         self._report_skipped()
         return True
-
-    async def _lock(self) -> BaseFileLock:
-        """Another node may have this workspace too. The lock keeps claims exclusive between us."""
-        lock, deadline = FileLock(self.path.with_name(".lock")), time.monotonic() + LOCK_S
-        while time.monotonic() < deadline:
-            with suppress(Timeout):
-                lock.acquire(blocking=False)
-                return lock
-            await asyncio.sleep(0.002)
-        raise StoreFailed(f"Another program keeps {lock.lock_file} locked. Nothing was changed.")
 
     def _refuse_links(self) -> None:
         """A cloned repository could point any of these at any file of the user's."""
@@ -130,6 +134,11 @@ class Mirror(Board):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with suppress(FileExistsError), ignore.open("x") as file:
                 file.write("*\n")
+            _share(self.path.parent)
+        for path in (self.path.with_name(".lock"), self.path):
+            if not os.path.lexists(path):
+                open(path, "ab", opener=_opener).close()
+                _share(path)
 
     def _catch_up(self) -> None:
         if (found := stamp(self.path)) == self._stamp:
@@ -142,20 +151,25 @@ class Mirror(Board):
             with open(self.path, "rb", opener=_opener) as file:
                 data = file.read()
         self._stamp = found
-        changes: dict[str, Trace | None] = {}
+        changes: dict[str, Trace | End | None] = {}
         if not self._offset or crc32(memoryview(data)[: self._offset]) != self._checksum:
             self._rewind()
             changes = dict.fromkeys(self.traces)
         complete, newline, unfinished = data[self._offset :].rpartition(b"\n")
         for number, line in enumerate(complete.splitlines(), start=self._lines + 1):
             if record := records.decode(line):
-                changes[record[0]] = record[1]
+                key, value = record
+                ended = changes.get(key, self.traces.get(key))
+                if isinstance(value, End) and isinstance(ended, Trace):
+                    self.note_ending(ended, value)
+                changes[key] = value
             elif line.strip():
                 self._skipped.append(number)
         self._advance(complete + newline)
         # An editor may leave off the last newline. A line that is half written does not parse.
         changes |= dict(filter(None, map(records.decode, unfinished.splitlines()))) | self._unsaved
-        for key, trace in sorted(changes.items(), key=lambda c: c[1].updated_at if c[1] else 0):
+        traces = {key: new if isinstance(new, Trace) else None for key, new in changes.items()}
+        for key, trace in sorted(traces.items(), key=lambda c: c[1].updated_at if c[1] else 0):
             self.set(key, trace)
         if not self._unsaved:
             self._report_skipped()
@@ -199,6 +213,7 @@ class Mirror(Board):
             raise OSError(0, f"it would be larger than {MAX_BYTES // 2**20} MiB")
         draft = self.path.with_name(".compacted")
         write_atomically(draft, data)
+        shutil.copymode(self.path, draft)
         written = stamp(draft)
         if stamp(self.path) != self._stamp:  # A program that takes no lock has added a line.
             draft.unlink()
@@ -208,6 +223,22 @@ class Mirror(Board):
         self._stamp = written
         self._rewind()
         self._advance(data)
+
+
+def _share(path: Path) -> None:
+    """Open a new file or folder to the users who may write the folder that it is in.
+
+    They could replace it anyway, and their nodes must add to it.
+    """
+    with suppress(OSError):
+        parent, own = path.parent.stat(), path.stat()
+        writers = [bits for bits in (0o070, 0o007) if parent.st_mode & bits & 0o022]
+        if sys.platform != "win32" and writers and not parent.st_mode & stat.S_ISVTX:
+            if 0o070 in writers:
+                with suppress(PermissionError):
+                    os.chown(path, -1, parent.st_gid)
+            usable = 0o2777 if stat.S_ISDIR(own.st_mode) else 0o666
+            path.chmod(stat.S_IMODE(own.st_mode) | (sum(writers) | stat.S_ISGID) & usable)
 
 
 def _opener(path: str, flags: int) -> int:

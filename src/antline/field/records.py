@@ -5,18 +5,19 @@ import re
 
 import msgspec
 
-from antline.field.trace import Trace, from_record
+from antline.field.trace import End, Trace, from_record
 
-# A key and its trace, or None where it was cleared.
-Record = tuple[str, Trace | None]
+# A key and its trace. Where it was cleared, None, or why its claim ended.
+Record = tuple[str, Trace | End | None]
 # JavaScript leaves half an emoji where it cuts an author's name.
 _HALF_A_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
-def encode(key: str, trace: Trace | None) -> bytes:
-    if trace is None:
-        return msgspec.json.encode({"v": 1, "op": "del", "key": key}) + b"\n"
-    return msgspec.json.encode({"v": 1, "op": "put", "trace": trace}) + b"\n"
+def encode(key: str, value: Trace | End | None) -> bytes:
+    if isinstance(value, Trace):
+        return msgspec.json.encode({"v": 1, "op": "put", "trace": value}) + b"\n"
+    why = {"why": value} if value else {}
+    return msgspec.json.encode({"v": 1, "op": "del", "key": key, **why}) + b"\n"
 
 
 def decode(line: bytes) -> Record | None:
@@ -31,7 +32,7 @@ def decode(line: bytes) -> Record | None:
     if not isinstance(record, dict):
         return None
     if record.get("op") == "del" and isinstance(key := record.get("key"), str):
-        return key, None
+        return key, next((end for end in End if end == record.get("why")), None)
     if record.get("op") == "put" and (trace := from_record(record.get("trace"))):
         return trace.key, trace
     return None

@@ -1,11 +1,11 @@
-"""A trace, its limits, and who may replace it. The format is dsh-stigmergy's."""
+"""A trace and its limits. The format is dsh-stigmergy's, with what a claim adds."""
 
+from enum import StrEnum
 from typing import Any, Literal, get_args
 
 import msgspec
 
-from antline.errors import ClaimHeld, InvalidInput
-from antline.text import quote
+from antline.errors import InvalidInput
 
 Kind = Literal["note", "decision", "finding", "task", "question", "done"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -13,6 +13,16 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 MAX_KEY, MAX_TITLE, MAX_DETAIL, MAX_AUTHOR, MAX_LABEL = 120, 160, 4000, 40, 60
 MAX_NAME = 128  # Of an agent or a node.
 MAX_NUMBER = 2**53  # JavaScript's, past which a time or a revision means nothing.
+
+
+class End(StrEnum):
+    """Why a claim ended."""
+
+    RELEASED = "released"
+    EXPIRED = "expired"
+    SESSION_ENDED = "session-ended"
+    NODE_LOST = "node-lost"
+    FORCED = "forced"
 
 
 class Claim(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -39,6 +49,13 @@ class Trace(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     claim: Claim | None = None
     agent: str | None = None
     node: str | None = None  # Its name. Only fleet traces have one.
+    # The rest is for claims.
+    renews: bool = False  # Its holder's steps begin its lifetime again.
+    path: str | None = None  # What it covers, where its key is not the plain spelling of that.
+    caseless: bool = False
+    inode: str | None = None
+    tree: str | None = None  # In a session's scope: which one.
+    repository: str | None = None  # In the fleet's: whose file it guards.
 
     def expired(self, now: float) -> bool:
         return self.expires_at is not None and self.expires_at <= now * 1000
@@ -99,21 +116,3 @@ def check_limits(key: str, title: str, detail: str) -> None:
             raise InvalidInput(f"{name} has {units(text)} characters; the limit is {limit}.{hint}")
         if not text and name != "detail":
             raise InvalidInput(f"{name} is empty.")
-
-
-def check_claim(current: Trace | None, writer: Claim) -> None:
-    if current and current.claim and not current.claim.same_holder(writer):
-        raise ClaimHeld(
-            f"{quote(current.key)} is claimed by {quote(current.byline)}: {quote(current.title)}. "
-            "Only its holder can replace or clear it."
-        )
-
-
-def overwrite(current: Trace | None, new: Trace, writer: Claim) -> Trace:
-    """`new` as it is stored over `current`. A holder's rewrite keeps its claim."""
-    check_claim(current, writer)
-    if not current:
-        return new
-    return msgspec.structs.replace(
-        new, created_at=current.created_at, rev=current.rev + 1, claim=new.claim or current.claim
-    )

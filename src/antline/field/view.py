@@ -9,8 +9,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 
-from antline.field.board import Board, tier
-from antline.field.trace import MAX_KEY, MAX_NAME, Claim, Trace
+from antline.field.board import Board, Ending, tier
+from antline.field.trace import MAX_KEY, MAX_NAME, Claim, End, Trace
 from antline.settings import FieldSettings, Scope
 from antline.text import clip, one_line, quote, size
 
@@ -18,6 +18,14 @@ Entry = tuple[Scope, Trace]
 Place = tuple[Scope, str]  # With the key.
 EMPTY = "[field] now: empty"
 _SNAPSHOT, _CHANGES = "[field] now:", "[field] changed:"
+_WHY = {
+    End.RELEASED: "it was released",
+    End.EXPIRED: "it expired",
+    End.SESSION_ENDED: "its session ended",
+    End.NODE_LOST: "its node fell silent",
+    End.FORCED: "a person cleared it",
+}
+_FILES_NAMED = 3  # In a notice of shared edits.
 _PLAIN = re.compile(r"[\w.@/:+-]+")
 
 
@@ -44,6 +52,12 @@ def headline(scope: Scope, trace: Trace, max_chars: int) -> str:
     return f"{scope} {label} {_word(trace.key, MAX_KEY)} by {_name(trace.byline)}: {title}"
 
 
+def ended(scope: Scope, key: str, claim: Trace | None, why: End | None) -> str:
+    holder = f" by {_name(claim.byline)}" if claim else ""
+    cause = f": {_WHY[why]}" if why else ""
+    return f"{scope} claim on {_word(key, MAX_KEY)}{holder} ended{cause}"
+
+
 class View:
     def __init__(self, me: Claim) -> None:
         self._me = me
@@ -57,6 +71,7 @@ class View:
         self._held: set[Place] = set()  # The claims that the reader thinks it holds,
         self._doubted: set[Place] = set()  # those it was warned that it may have lost,
         self._just_lost: set[Place] = set()  # and those whose loss was in the last text.
+        self._also_edited: dict[str, dict[str, None]] = {}  # Files, by their other editor.
         self._on_claim: Callable[[Place, bool], object] = lambda place, held: None
 
     def resume(self, held: Iterable[Place], on_claim: Callable[[Place, bool], object]) -> None:
@@ -75,6 +90,10 @@ class View:
         self._just_lost.discard(place)
         self._told(place, trace)
         self._unchecked[place] = None  # Another's write may have overtaken it.
+
+    def also_edited(self, editor: str, path: str) -> None:
+        """Tell the reader at its next step that another session edits a file that it does."""
+        self._also_edited.setdefault(editor, {})[path] = None
 
     def forget(self) -> None:
         """The reader has lost its context, so it gets a snapshot next."""
@@ -104,6 +123,9 @@ class View:
         if running != self._running:
             self._running = running
             lines.append(f"also running: {', '.join(map(_name, running)) or 'nobody'}")
+        if self._also_edited:
+            lines.append(_shared_edits(self._also_edited))
+            self._also_edited = {}
         if stale:
             room -= sum(map(size, lines)) + 100  # The heading and the count of hidden traces.
             lines += self._news(boards, wrong, settings, room)
@@ -144,11 +166,13 @@ class View:
     ) -> Iterator[str]:
         """What the reader has wrong, then what is new to it, for as long as there is room."""
         cut_off = {board.scope for board in boards if board.cut_off}
+        endings = {board.scope: board.endings for board in boards}
         chosen = (((scope, t.key), t) for scope, t in choose(boards, settings.max_entries))
         new = (each for each in chosen if each[0] not in self._known)
         for number, (place, trace) in enumerate(chain(wrong, new)):
             doubt = place[0] in cut_off and (place in self._held or self._is_mine(trace))
-            line = self._line(place, trace, settings.max_text_chars, doubt=doubt)
+            ending = endings.get(place[0], {}).get(place[1])
+            line = self._line(place, trace, ending, settings.max_text_chars, doubt=doubt)
             room -= size(line) + 1
             if room < 0 and number:
                 self._cut_short = True
@@ -180,18 +204,37 @@ class View:
         if self._is_mine(trace):
             self._held.add(place)
 
-    def _line(self, place: Place, trace: Trace | None, max_chars: int, *, doubt: bool) -> str:
-        scope, key = place[0], _word(place[1], MAX_KEY)
-        line = f"- {headline(scope, trace, max_chars)}" if trace else f"- {scope} {key}"
+    def _line(
+        self, place: Place, trace: Trace | None, ending: Ending | None, limit: int, *, doubt: bool
+    ) -> str:
+        scope, known = place[0], self._known.get(place)
+        # The claim that the reader takes to be there, and why it no longer is.
+        claim = self._me if place in self._held else known and known.claim
+        why = ending.why if ending and ending.claim.claim == claim else None
+        if trace:
+            line = f"- {headline(scope, trace, limit)}"
+            if known and why not in (None, End.RELEASED) and place not in self._held:
+                line += f" (the {ended(*place, known, why)})"
+        elif claim:
+            line = f"- {ended(*place, known, why)}"
+        else:
+            line = f"- {scope} {_word(place[1], MAX_KEY)} is gone"
         if doubt:
             return f"{line} (cut off from the {scope}: you may have lost this claim)"
         if self._is_mine(trace):
             return f"{line} (yours)"
-        line += "" if trace else " is gone"
         return f"{line} (you no longer hold this claim)" if place in self._held else line
 
     def _is_mine(self, trace: Trace | None) -> bool:
         return bool(trace and trace.claim and trace.claim.same_holder(self._me))
+
+
+def _shared_edits(by_editor: dict[str, dict[str, None]]) -> str:
+    paths = list({path: None for paths in by_editor.values() for path in paths})
+    named = ", ".join(_word(path, MAX_KEY) for path in paths[:_FILES_NAMED])
+    more = f" and {len(paths) - _FILES_NAMED} more" if len(paths) > _FILES_NAMED else ""
+    editors = ", ".join(map(_name, list(by_editor)[:_FILES_NAMED]))
+    return f"also editing {named}{more}: {editors}. Reread before you write, or claim it."
 
 
 def _name(text: str) -> str:

@@ -1,26 +1,82 @@
-"""Which folder is the workspace of a working directory."""
+"""Which worktree and workspace a folder belongs to, read from git's own files."""
 
+import hashlib
 import os
+import platform
+import re
 from pathlib import Path
+from typing import NamedTuple
+
+from antline.home import stamp
+
+_ORIGIN = re.compile(r'^\s*\[remote "origin"\][^[]*?^\s*url\s*=\s*"?(.*?)"?\s*$', re.M)
+# A scheme, a login and a port are ways to reach a repository, and no part of its name.
+_REMOTE = re.compile(
+    r"(?:\w[\w+]*://(?:[^/]*@)?([^/:]+)(?::\d+)?/|(?:[^/]*@)?([^/:]{2,}):(?!//))(.+)"
+)
+
+
+class Worktree(NamedTuple):
+    top: Path  # Where its files are.
+    workspace: Path  # The main worktree. Outside a repository, both are the working directory.
 
 
 def workspace_of(cwd: Path) -> Path:
     """The main worktree of the git repository around `cwd`, else `cwd` itself."""
-    cwd = cwd.resolve()
-    for folder in (cwd, *cwd.parents):
-        if os.path.exists(folder / ".git"):
-            root = _main_worktree(folder)
-            # Dotfiles kept in git would otherwise make one workspace of everything.
-            return cwd if root == Path(os.path.expanduser("~")).resolve() else root
-    return cwd
+    return worktree_of(cwd).workspace
 
 
-def _main_worktree(worktree: Path) -> Path:
-    """A linked worktree's .git file leads to a folder whose `commondir` names the repository."""
+def worktree_of(cwd: Path) -> Worktree:
+    cwd = Path(os.path.realpath(cwd))
+    return next(filter(None, map(worktree_at, (cwd, *cwd.parents))), Worktree(cwd, cwd))
+
+
+def worktree_at(folder: Path) -> Worktree | None:
+    """None unless `folder` is the top of a worktree."""
+    if not os.path.exists(os.path.join(folder, ".git")):
+        return None
+    workspace = folder
+    if common := _follow(_own_git_folder(folder) / "commondir"):  # A linked worktree has one.
+        workspace = common.parent if common.name == ".git" else common
+    # Dotfiles kept in git would otherwise make one workspace of everything.
+    is_home = str(workspace) == os.path.realpath(os.path.expanduser("~"))
+    return None if is_home else Worktree(folder, workspace)
+
+
+def git_folder(workspace: Path) -> Path | None:
+    """Where git keeps the repository. It moves with the project, and no git command clears it."""
+    for folder in (_own_git_folder(workspace), workspace):  # The second is a bare repository.
+        if os.path.isfile(folder / "HEAD") and os.path.isdir(folder / "objects"):
+            return folder
+    return None
+
+
+def repository_id(workspace: Path) -> str:
+    """A name that the clones of one repository share, by their origin, and that outlives a move."""
+    git = git_folder(workspace)
+    origin = _ORIGIN.search(_text(git / "config")) if git else None
+    if origin and (remote := _REMOTE.fullmatch(origin[1])):
+        name = f"{remote[1] or remote[2]}/{remote[3].strip('/').removesuffix('.git')}".lower()
+    else:
+        source = origin and git_folder(workspace / origin[1].removeprefix("file://"))
+        found = stamp(source or git or workspace)
+        name = f"{platform.node()}:{found and found[0]}"
+    return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
+
+
+def _own_git_folder(top: Path) -> Path:
+    """In a linked worktree or a submodule, .git is a file that names the folder."""
+    return _follow(top / ".git") or top / ".git"
+
+
+def _follow(pointer: Path) -> Path | None:
+    """The folder that one of git's one-line files names."""
+    named = _text(pointer).removeprefix("gitdir:").strip()
+    return Path(os.path.realpath(pointer.parent / named)) if named and "\0" not in named else None
+
+
+def _text(path: Path) -> str:
     try:
-        link = os.fsdecode((worktree / ".git").read_bytes())
-        own = worktree / link.removeprefix("gitdir:").strip()
-        common = (own / os.fsdecode((own / "commondir").read_bytes()).strip()).resolve()
+        return path.read_bytes().decode("utf-8-sig", "surrogateescape")
     except (OSError, ValueError):
-        return worktree  # The main worktree itself, or a submodule.
-    return common.parent if common.name == ".git" else common
+        return ""

@@ -12,7 +12,8 @@ from msgspec.structs import replace
 
 from antline.errors import AntlineError, ServiceUnavailable
 from antline.field.board import Board, Edit
-from antline.field.trace import Trace
+from antline.field.claims import ClaimIndex
+from antline.field.trace import End, Trace
 from antline.fleet import records
 from antline.fleet.alarm import Alarm
 from antline.fleet.records import NODE, TRACE, Entry
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from antline.fleet.bucket import Bucket
 
 TIMEOUT_S = 5  # For the first connection, and for winning a key that others keep changing.
+SAFE_LIFE_S = 15  # No node can take a claim with this much left for expired before a write lands.
 
 
 class Slot(NamedTuple):
@@ -52,6 +54,10 @@ class FleetBoard(Board):
         self.slot_ends, self.lease_ends, self.beat_due = Alarm(), Alarm(), Alarm()
         self._on_change = on_change
         self._tried = asyncio.Event()
+        self._position = 0  # The copy has every write to the bucket up to this revision.
+        self._advanced = asyncio.Event()
+        self.pending = ClaimIndex()  # The claim that this node is waiting to hear about.
+        self._claiming = asyncio.Lock()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     @property
@@ -65,10 +71,10 @@ class FleetBoard(Board):
 
     def connected(self, bucket: "Bucket", entries: Iterable[Entry]) -> None:
         """Start again from all that the bucket holds. It may even be a new one."""
-        self.slots, self._last_beat = {}, -math.inf
+        self.slots, self._last_beat, self._position = {}, -math.inf, 0
         self.roster.clear()
         for entry in entries:
-            self.take(entry)
+            self.watched(entry)
         for key in [key for key in self.traces if not self._slot(key).trace]:
             self.set(key, None)
         self.bucket, self.problem = bucket, None
@@ -79,6 +85,7 @@ class FleetBoard(Board):
         if problem != self.problem:
             self._on_change()
         self.bucket, self.problem = None, problem
+        self._advanced.set()
         self._tried.set()
 
     async def settled(self) -> None:
@@ -90,6 +97,12 @@ class FleetBoard(Board):
         # By the wall clock, as the monotonic one stands still while a laptop sleeps.
         self.set_cut_off(now > self._last_beat + self.roster.lease_s)
         super().refresh(now)
+
+    def watched(self, entry: Entry) -> None:
+        """Take the next entry of the watch, which leaves none out."""
+        self.take(entry)
+        self._position = max(self._position, entry.revision)
+        self._advanced.set()
 
     def take(self, entry: Entry) -> None:
         """Bring an entry into the copy, unless a later one is there. It is timed by our clock."""
@@ -110,6 +123,8 @@ class FleetBoard(Board):
             return
         elif trace := slot.trace or old.trace:
             news = True
+            if not slot.live:
+                self.note_ending(trace, End.EXPIRED if slot.trace else records.end_in(entry.value))
             self.set(trace.key, slot.live)
             if slot.trace and trace.claim and trace.claim.while_live:
                 self._heard_from(trace.claim.node, entry)  # It may have been idle, and silent.
@@ -130,32 +145,76 @@ class FleetBoard(Board):
     def held_by_sessions(self) -> dict[str, list[Trace]]:
         """The claims that end with their node, by its id."""
         held: dict[str, list[Trace]] = {}
-        for trace in self.claims():
-            if trace.claim and trace.claim.while_live:
-                held.setdefault(trace.claim.node, []).append(trace)
+        for holder, traces in self.claims.by_holder.items():
+            if holder.while_live:
+                held.setdefault(holder.node, []).extend(traces.values())
         return held
 
-    async def change(self, key: str, edit: Edit, now: float) -> tuple[Trace | None, Trace | None]:
+    async def change(
+        self, key: str, edit: Edit, now: float, why: End | None = None
+    ) -> tuple[Trace | None, Trace | None]:
+        """`edit` may look at the other claims: one that it adds is stored only if they stand."""
         await self.settled()
         deadline, name = time.monotonic() + TIMEOUT_S, records.trace_key(key)
         async with self._locks.setdefault(key, asyncio.Lock()):  # Our own callers need not race.
             # The copy is nearly always right, and NATS refuses the write if it is not. But an
-            # answer that writes nothing has no such check, so then we look first.
+            # answer that writes nothing has no such check, so then we catch up first.
+            if _writes_nothing(edit, self._slot(key).live):
+                await self._catch_up_to(await self._reachable().latest(), deadline)
             slot = self._slot(key)
-            if _writes_nothing(edit, slot.live):
-                slot = await self._fetch(name)
             while True:
                 before = slot.live
                 if (after := edit(before)) is before:
                     return before, after
+                if after and after.claim and not _is_safely_held(slot):
+                    return await self._claim(key, edit)
                 after = after and replace(after, node=self.name)
-                value, sent = records.encode(after), time.time()
-                if revision := await self._reachable().put(name, value, slot.revision):
-                    self.take(Entry(name, revision, value, sent))
+                value = records.encode(after or (why if before and before.claim else None))
+                if await self._put(name, value, slot.revision):
                     return before, after
                 if time.monotonic() > deadline:
                     raise ServiceUnavailable("Others keep changing that key. Try again.")
                 slot = await self._fetch(name)
+
+    async def _claim(self, key: str, edit: Edit) -> tuple[Trace | None, Trace | None]:
+        """Store a new claim, on condition that nothing at all was written since we looked.
+
+        A rival may have another key, such as the folder's, so a condition on one key is too weak.
+        """
+        async with self._claiming:
+            deadline = time.monotonic() + TIMEOUT_S
+            while time.monotonic() < deadline:
+                self.refresh(time.time())
+                position, before = self._position, self._slot(key).live
+                if (after := edit(before)) is before or not after:
+                    return before, before
+                after = replace(after, node=self.name)
+                self.pending.add(after)
+                try:
+                    if await self._put(
+                        records.trace_key(key), records.encode(after), None, position
+                    ):
+                        self._position = max(self._position, position + 1)
+                        return before, after
+                finally:
+                    self.pending.remove(after)
+                await self._catch_up_to(position + 1, deadline)
+        raise ServiceUnavailable("The fleet is too busy to take a claim. Try again.")
+
+    async def _catch_up_to(self, revision: int, deadline: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(deadline - time.monotonic()):
+                while self._position < revision and self._reachable():
+                    self._advanced.clear()
+                    await self._advanced.wait()
+
+    async def _put(
+        self, name: str, value: bytes, revision: int | None, latest: int | None = None
+    ) -> bool:
+        sent = time.time()
+        if stored := await self._reachable().put(name, value, revision, latest=latest):
+            self.take(Entry(name, stored, value, sent))
+        return bool(stored)
 
     async def _fetch(self, name: str) -> Slot:
         entry = await self._reachable().get(name)
@@ -182,6 +241,10 @@ def _slot_of(entry: Entry) -> Slot:
     if trace:
         ends = math.inf if trace.expires_at is None else trace.expires_at / 1000
     return Slot(entry.revision, trace, _monotonic(ends))
+
+
+def _is_safely_held(slot: Slot) -> bool:
+    return bool(slot.trace and slot.trace.claim) and slot.ends > time.monotonic() + SAFE_LIFE_S
 
 
 def _monotonic(epoch: float) -> float:

@@ -18,7 +18,7 @@ from nats.js.errors import APIError, NotFoundError
 
 from antline.errors import ServiceUnavailable
 from antline.fleet.causes import explain
-from antline.fleet.records import Entry
+from antline.fleet.records import Entry, end_in
 from antline.text import one_line, printable
 
 NAME = "antline"
@@ -112,11 +112,23 @@ class Bucket:
             return Entry(key, found.seq, found.data or b"", found.time.timestamp() + self._skew)
         return None
 
-    async def put(self, key: str, value: bytes, revision: int | None = None) -> int | None:
-        """The new revision, or None if the key's is not `revision`. An empty value deletes."""
-        headers = {} if value else {"KV-Operation": "DEL"}
+    async def latest(self) -> int:
+        """The revision of the last write to any key."""
+        with self._faults(UNCHANGED):
+            return (await self._js.stream_info(STREAM)).state.last_seq
+
+    async def put(
+        self, key: str, value: bytes, revision: int | None = None, *, latest: int | None = None
+    ) -> int | None:
+        """Write a key, and return its new revision. An empty value, or a claim's end, deletes it.
+
+        Returns None if its revision is not `revision`, or the whole bucket's is not `latest`.
+        """
+        headers = {"KV-Operation": "DEL"} if not value or end_in(value) else {}
         if revision is not None:
             headers[api.Header.EXPECTED_LAST_SUBJECT_SEQUENCE.value] = str(revision)
+        if latest is not None:
+            headers[api.Header.EXPECTED_LAST_SEQUENCE.value] = str(latest)
         with self._faults(" The change may or may not have been stored."):
             try:
                 return (await self._js.publish(PREFIX + key, value, headers=headers or None)).seq

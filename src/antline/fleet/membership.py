@@ -101,7 +101,7 @@ class Membership:
                 self._try_last(url)
                 continue
             self._board.connected(bucket, entries)
-            bucket.follow(self._board.take)
+            bucket.follow(self._board.watched)
             return bucket
         raise ServiceUnavailable(" ".join(faults[:3]))
 

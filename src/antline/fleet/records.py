@@ -7,11 +7,12 @@ import msgspec
 from msgspec import Meta
 
 from antline.errors import InvalidInput
-from antline.field.trace import MAX_NAME, Trace, check_limits, from_record
+from antline.field.trace import MAX_NAME, End, Trace, check_limits, from_record
 from antline.settings import MAX_TTL_MINUTES, WIRE_NAME
 
 TRACE, NODE = "trace.", "node."
 Name = Annotated[str, Meta(max_length=MAX_NAME)]
+_ENDS = {msgspec.json.encode(end): end for end in End}
 
 
 class Entry(NamedTuple):
@@ -19,7 +20,7 @@ class Entry(NamedTuple):
 
     key: str
     revision: int
-    value: bytes  # Empty for a delete marker.
+    value: bytes  # A delete marker is empty, or says why a claim ended.
     written: float  # In epoch seconds. Who holds the entry knows by whose clock.
 
 
@@ -39,8 +40,12 @@ def trace_key(key: str) -> str:
     return TRACE + base64.urlsafe_b64encode(key.encode()).decode().rstrip("=")
 
 
-def encode(record: Trace | Member | None) -> bytes:
+def encode(record: Trace | Member | End | None) -> bytes:
     return msgspec.json.encode(record) if record else b""
+
+
+def end_in(value: bytes) -> End | None:
+    return _ENDS.get(value)
 
 
 def member_in(entry: Entry) -> Member | None:
@@ -63,7 +68,7 @@ def trace_in(entry: Entry) -> Trace | None:
         check_limits(trace.key, trace.title, trace.detail)
     except (ValueError, RecursionError, InvalidInput):
         return None
-    names = trace.author, trace.role, trace.agent or ""
+    names = trace.author, trace.role, trace.agent or "", trace.path or ""
     life = None if trace.expires_at is None else trace.expires_at - trace.updated_at
     if (
         trace_key(trace.key) != entry.key

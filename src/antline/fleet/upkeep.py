@@ -6,9 +6,9 @@ import random
 import time
 from typing import TYPE_CHECKING, Protocol
 
-from antline.field.trace import Trace
+from antline.field.trace import End, Trace
 from antline.fleet.board import FleetBoard
-from antline.fleet.records import NODE, trace_key
+from antline.fleet.records import NODE, encode, trace_key
 from antline.fleet.roster import IDLE_BEAT_S
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ async def _expire_node(board: FleetBoard, bucket: "Bucket", node: str, claims: l
     # This fails if the node has spoken after all, and it is we who are behind.
     if not state.member or await bucket.put(NODE + node, b"", state.revision):
         for key, revision in revisions.items():
-            await bucket.put(key, b"", revision)
+            await bucket.put(key, encode(End.NODE_LOST), revision)
 
 
 async def remove_dead_entries(board: FleetBoard, bucket: "Bucket", beat: Beat) -> None:

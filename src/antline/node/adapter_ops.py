@@ -63,6 +63,12 @@ async def step(call: Call, request: says.Step) -> says.StepResult:
 
 
 @op
+async def may_edit(call: Call, request: says.MayEdit) -> says.EditVerdict:
+    session = call.session(request.session)
+    return says.EditVerdict(call.node.traces.protection.may_edit(session, request.paths))
+
+
+@op
 async def idle(call: Call, request: says.Idle) -> None:
     session = call.session(request.session)
     call.node.runner.handle(session.owner, turns.idle, session.state, request)
@@ -91,6 +97,7 @@ async def tool(call: Call, request: says.ToolCall) -> says.ToolResult:
     if request.session:
         session = call.session(request.session)
         who = caller.from_session(session, hosted=not request.script)
+        call.node.boards.at_work(session)
         if request.new_turn:
             handle(session.owner, delivery.renew_fetches, session.state)
     else:

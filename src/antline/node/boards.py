@@ -1,5 +1,6 @@
 """Which boards enclose a session or a command."""
 
+import os
 import secrets
 import time
 from collections import deque
@@ -8,7 +9,9 @@ from pathlib import Path
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from antline.field.board import Board
+from antline.field.claim_file import ClaimFile
 from antline.field.folder import MirrorFolder
+from antline.field.local import LocalBoard
 from antline.field.mirror import Mirror
 from antline.field.view import EMPTY
 from antline.field.workspace import workspace_of
@@ -18,57 +21,76 @@ from antline.node.connection import OpenSession
 from antline.node.fleet import Fleet
 from antline.node.presence import MAX_PRESENCE, Presence
 from antline.protocol.adapters import FieldText, Step
-from antline.settings import FieldSettings, Scope
+from antline.settings import FieldSettings
 
 
 class Boards:
     def __init__(self, presence: Presence, claims: Claims, fleet: Fleet, changes: Changes) -> None:
         self.settings = FieldSettings()
         self.claims = claims
+        self.fleet = fleet
         self._presence = presence
-        self._fleet = fleet
         self._changes = changes
         # A board stays open while a session, a recent command or an unsaved trace needs it.
-        self._open: WeakValueDictionary[Path, Board] = WeakValueDictionary()
-        self._of_session: WeakKeyDictionary[OpenSession, list[Board]] = WeakKeyDictionary()
+        self.workspaces: WeakValueDictionary[Path, LocalBoard] = WeakValueDictionary()
+        self._trees: WeakValueDictionary[Path, LocalBoard] = WeakValueDictionary()  # By mirror.
+        self._of_session: WeakKeyDictionary[OpenSession, list[LocalBoard]] = WeakKeyDictionary()
         self._recent: deque[Board] = deque(maxlen=64)
         self._unsaved: set[Board] = set()
 
     def configure(self, settings: FieldSettings) -> None:
         if settings.directory != self.settings.directory:
-            self._of_session.clear()
+            for opened in (self._of_session, self.workspaces, self._trees):
+                opened.clear()
         self.settings = settings
 
     def all(self) -> list[Board]:
-        return self._fresh(self._open.values())
+        return self._fresh([*self._trees.values(), *self.workspaces.values()])
 
     def of_session(self, session: OpenSession) -> list[Board]:
-        """Narrowest first, and up to date."""
+        """Its own board, its workspace's and any fleet's, up to date."""
         if session not in self._of_session:
             self.claims.remind(session)
-            folder = MirrorFolder(session.cwd, self.settings.directory)
-            own = self._board("session", folder, folder.session_file(session.root_id))
-            if isinstance(own, Mirror):
-                folder.split_off(own, session.root_id, time.time())
-            self._of_session[session] = [own, self._workspace(session.workspace)]
+            workspace, folder = self.workspace(session.workspace), self._folder(session.cwd)
+            own = self._tree(workspace, folder, folder.session_file(session.root_id).name)
+            if isinstance(own.notes, Mirror):
+                folder.split_off(own.notes, session.root_id, time.time())
+            self._of_session[session] = [own, workspace]
         return self._fresh(self._of_session[session])
 
     def of_folder(self, cwd: Path, *, with_sessions: bool) -> list[Board]:
-        root = workspace_of(cwd)
-        boards = []
-        for project in dict.fromkeys([cwd.resolve(), root]) if with_sessions else ():
-            folder = MirrorFolder(project, self.settings.directory)
-            paths = {path for path in self._open if path.parent == folder.path}
-            if self.settings.directory:
-                paths |= set(folder.path.glob("s_*.jsonl"))
-            boards += [self._board("session", folder, p) for p in sorted(paths) if p.match("s_*")]
-        return self._fresh([*dict.fromkeys(boards), self._workspace(root)])
+        workspace, trees = self.workspace(workspace_of(cwd)), []
+        for project in dict.fromkeys([cwd.resolve(), workspace.root]) if with_sessions else ():
+            folder = self._folder(project)
+            paths = [path for path in self._trees if path.parent == folder.path]
+            paths += folder.path.glob("s_*.jsonl") if self.settings.directory else ()
+            trees += [self._tree(workspace, folder, path.name) for path in sorted(paths)]
+        if with_sessions:  # A session's claim binds the whole workspace, wherever it works.
+            holding = {trace.tree for trace in workspace.claim_file.traces.values()}
+            names = sorted(filter(None, holding - {board.tree for board in trees}))
+            trees += [workspace.for_tree(Board("session"), name) for name in names]
+        return self._fresh([*dict.fromkeys(trees), workspace])
 
-    async def fleet_settled(self) -> None:
-        await self._fleet.settled()
+    def workspace(self, root: Path) -> LocalBoard:
+        """Up to date."""
+        if (board := self.workspaces.get(root)) is None:
+            board = self.workspaces[root] = self._open_workspace(root)
+            self._recent.append(board)
+        self._refresh(board)
+        return board
+
+    def has_workspace(self, folder: Path) -> bool:
+        """Whether a folder that is no repository has been worked in, by any node."""
+        directory = os.path.expanduser(self.settings.directory)
+        return folder in self.workspaces or bool(
+            directory
+            and os.path.exists(os.path.join(folder, directory))
+            and os.path.exists(self._folder(folder).claim_file())
+        )
 
     def for_step(self, session: OpenSession, step: Step, room: int) -> FieldText | None:
         """What the session has yet to be told of the field, in at most `room` bytes."""
+        self.at_work(session)
         if not step.field:
             return None
         # The cursor is that of the last field text which the host really recorded.
@@ -83,41 +105,62 @@ class Boards:
         session.cursor = secrets.token_hex(4)
         return FieldText(text or EMPTY, session.cursor)
 
-    def _running_around(self, session: OpenSession) -> list[str]:
-        """Who else is running in the scopes that enclose the session."""
-        near = self._presence.near(session, in_fleet=bool(self._fleet.board))
-        return sorted([*near, *self._fleet.running()[:MAX_PRESENCE]][:MAX_PRESENCE])
+    def at_work(self, session: OpenSession) -> None:
+        """Call at each step or tool call, which renews the session's claims."""
+        if session not in self._of_session:
+            self.of_session(session)
+        self.claims.renew(session, self.settings.default_ttl_minutes * 60)
 
     def changed(self, board: Board) -> None:
         """Call after a write."""
         (self._unsaved.add if board.only_in_memory else self._unsaved.discard)(board)
+        if isinstance(board, LocalBoard) and board.claim_file.only_in_memory:
+            self._unsaved.add(self.workspace(board.root))
         self._changes.note()
 
     def session_ended(self, session: OpenSession) -> None:
-        # Its shell may have taken a claim in another workspace than its own.
-        self.claims.session_ended(session, {*self.of_session(session), *self._open.values()})
+        self.of_session(session)  # It may hold claims from before a restart.
+        self.claims.session_ended(session)
         self._unsaved = {board for board in self._fresh(self._unsaved) if board.only_in_memory}
 
-    def _workspace(self, root: Path) -> Board:
-        folder = MirrorFolder(root, self.settings.directory)
-        board = self._board("workspace", folder, folder.workspace_file())
-        if isinstance(board, Mirror):
-            folder.follow_move(board, time.time())
-            if board.only_in_memory:
-                self._unsaved.add(board)
+    def _running_around(self, session: OpenSession) -> list[str]:
+        """Who else is running in the scopes that enclose the session."""
+        near = self._presence.near(session, in_fleet=bool(self.fleet.board))
+        return sorted([*near, *self.fleet.running()[:MAX_PRESENCE]][:MAX_PRESENCE])
+
+    def _open_workspace(self, root: Path) -> LocalBoard:
+        if not self.settings.directory:
+            return LocalBoard(Board("workspace"), Board("workspace"), root)
+        folder = self._folder(root)
+        notes = folder.open("workspace", folder.workspace_file())
+        folder.follow_move(notes, time.time())
+        claim_file = ClaimFile(root, folder.claim_file())
+        claim_file.refresh(time.time())
+        for other in self.workspaces.values():
+            if isinstance(other.claim_file, ClaimFile):
+                other.claim_file.follow(claim_file)
+        board = LocalBoard(notes, claim_file, root)
+        if board.only_in_memory:
+            self._unsaved.add(board)
         return board
 
-    def _board(self, scope: Scope, folder: MirrorFolder, path: Path) -> Board:
-        if (board := self._open.get(path)) is None:
-            board = folder.open(scope, path) if self.settings.directory else Board(scope)
-            self._open[path] = board
+    def _tree(self, workspace: LocalBoard, folder: MirrorFolder, name: str) -> LocalBoard:
+        if (board := self._trees.get(path := folder.path / name)) is None:
+            notes = folder.open("session", path) if self.settings.directory else Board("session")
+            board = self._trees[path] = workspace.for_tree(notes, name)
             self._recent.append(board)
-            self.claims.check(board)
         return board
+
+    def _folder(self, project: Path) -> MirrorFolder:
+        return MirrorFolder(project, self.settings.directory)
+
+    def _refresh(self, board: Board) -> None:
+        board.refresh(time.time())
+        if isinstance(board, LocalBoard):
+            self.claims.watch(board.claim_file)
 
     def _fresh(self, local: Iterable[Board]) -> list[Board]:
-        boards = [*local, self._fleet.board] if self._fleet.board else list(local)
-        now = time.time()
+        boards = [*local, self.fleet.board] if self.fleet.board else list(local)
         for board in boards:
-            board.refresh(now)
+            self._refresh(board)
         return boards

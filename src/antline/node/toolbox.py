@@ -1,7 +1,5 @@
 """Carrying out the nine tools. Their names, arguments and descriptions are in antline/tools.py."""
 
-import time
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -10,20 +8,16 @@ import msgspec
 from antline import tools
 from antline.core import delivery, prompt
 from antline.errors import AntlineError, NotAllowed, NotConfigured, NotFound
-from antline.field.board import Board
-from antline.field.trace import MAX_DETAIL, Trace
-from antline.field.view import headline
 from antline.mesh import outcome
 from antline.mesh.address import url_fault
 from antline.mesh.identity import Peer
 from antline.mesh.keys import fingerprint
 from antline.mesh.sync import sync
-from antline.node import wording
+from antline.node import field_tools, wording
 from antline.node.caller import Caller
 from antline.node.node import Node
-from antline.node.traces import describe
-from antline.protocol.adapters import TEXT_LIMIT, ToolResult
-from antline.text import block_quote, clip, count, duration, first_bytes, quote, size, without_login
+from antline.protocol.adapters import ToolResult
+from antline.text import count, first_bytes, size, without_login
 
 MAX_LISTED = 50  # Rows of a list that a model is shown. Commands and scripts get them all.
 
@@ -37,19 +31,12 @@ async def run(node: Node, caller: Caller, call: tools.Tool, *, force: bool = Fal
             messages = [message.public() for message in mail.messages]
             return ToolResult(mail.text or "No mail is waiting.", messages, receipts=mail.receipts)
         case tools.StigmergyLeave():
-            board, trace = await node.traces.leave(caller, call)
-            did = "Claimed" if trace.claim else "Left"
-            text = f"{did} {quote(trace.key)} in the {board.scope} field.{_unsaved(board)}"
-            return ToolResult(text, describe(board, trace))
+            return await field_tools.leave(node.traces, caller, call)
         case tools.StigmergyRead():
-            return await _read(node, caller, call.keys or [])
+            max_chars = node.settings.field.max_text_chars
+            return await field_tools.read(node.traces, caller, call.keys or [], max_chars)
         case tools.StigmergyClear():
-            cleared = await node.traces.clear(caller, call.key, call.scope, force=force)
-            key = quote(clip(call.key.strip(), 200))
-            text = f"There is no trace {key}."
-            if cleared:
-                text = f"Cleared {key} from the {cleared.scope} field.{_unsaved(cleared)}"
-            return ToolResult(text, {"cleared": bool(cleared), "scope": cleared and cleared.scope})
+            return await field_tools.clear(node.traces, caller, call, force=force)
     try:
         return _as_json(await _directory(node, caller, call))
     except AntlineError as error:
@@ -139,46 +126,6 @@ def _peer_row(node: Node, peer: Peer, caller: Caller) -> dict[str, object]:
     if not caller.hosted:
         row["fingerprint"] = peer.public_key and fingerprint(peer.public_key)
     return row
-
-
-async def _read(node: Node, caller: Caller, keys: Sequence[str]) -> ToolResult:
-    found, problems = await node.traces.read(caller, keys)
-    room = caller.state.facts.text_limit if caller.state else TEXT_LIMIT
-    parts: list[str] = []
-    for number, (board, trace) in enumerate(found):
-        part = _trace_text(board, trace, node.settings.field.max_text_chars)
-        if size(part) > room and parts:
-            rest = clip(", ".join(quote(trace.key) for _, trace in found[number:][:500]), 4000)
-            parts.append(f"{len(found) - number} more. Read them by key: {rest}")
-            break
-        room -= size(part)
-        parts.append(part)
-        if caller.hosted and caller.session:  # So that the next step does not repeat the title.
-            caller.session.view.learn(board.scope, trace.key, trace)
-    present = {trace.key for _, trace in found}
-    if missing := [
-        quote(clip(key, 120)) for key in keys[:MAX_LISTED] if key.strip() not in present
-    ]:
-        parts.append(f"No trace has the key {', '.join(missing)}.")
-    text = "\n".join([*(parts or ["The field is empty."]), *problems])
-    return ToolResult(text, {"traces": [describe(*pair) for pair in found], "problems": problems})
-
-
-def _trace_text(board: Board, trace: Trace, max_chars: int) -> str:
-    now = time.time()
-    expiry = "never expires"
-    if trace.expires_at is not None:
-        expiry = f"expires in {duration(trace.expires_at / 1000 - now)}"
-    age = duration(now - trace.updated_at / 1000)
-    about = f"{quote(clip(trace.role, 40))}, rev {trace.rev}, {age} old, {expiry}"
-    detail = f"\n{block_quote(clip(trace.detail, MAX_DETAIL))}" if trace.detail else ""
-    return f"- {headline(board.scope, trace, max(max_chars, 160))} ({about}){detail}"
-
-
-def _unsaved(board: Board) -> str:
-    if board.problem and board.only_in_memory:
-        return f" The change is in memory only, and a restart loses it: {board.problem}"
-    return ""
 
 
 def _as_json(data: dict[str, Any]) -> ToolResult:

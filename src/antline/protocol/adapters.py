@@ -34,6 +34,7 @@ class Open(Request, frozen=True):
     session: Annotated[str, Meta(min_length=1, max_length=200)]
     cwd: str
     root: str | None = None
+    parent: str | None = None  # Of a subagent that another subagent started.
     agent: str | None = None
     preset: str | None = None
     label: str | None = None
@@ -84,6 +85,15 @@ class StepResult(Struct, frozen=True, omit_defaults=True):
     mail: MailText | None = None
     field: FieldText | None = None
     skip: bool = False
+
+
+class MayEdit(Request, frozen=True):
+    session: str
+    paths: tuple[str, ...]  # Absolute, or from the session's cwd.
+
+
+class EditVerdict(Struct, frozen=True):
+    refusal: str | None  # For the model. None is no approval: the host's own checks still apply.
 
 
 class Idle(Request, frozen=True):

@@ -24,6 +24,7 @@ OPERATIONS = {
     "open": Operation(Role.ADAPTER, adapters.Open, adapters.Binding),
     "preview": Operation(Role.ADAPTER, adapters.Preview, adapters.Binding),
     "step": Operation(Role.ADAPTER, adapters.Step, adapters.StepResult),
+    "may_edit": Operation(Role.ADAPTER, adapters.MayEdit, adapters.EditVerdict),
     "idle": Operation(Role.ADAPTER, adapters.Idle, None),
     "close": Operation(Role.ADAPTER, adapters.Close, None),
     "receipt": Operation(Role.ANYONE, adapters.Receipt, None),
