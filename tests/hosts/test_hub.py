@@ -161,3 +161,8 @@ async def test_with_a_home_that_cannot_be_made_the_tools_are_listed_and_say_why_
     async with relayed(site, ANTLINE_HOME=str(file / "home")) as client:
         assert len((await client.list_tools()).tools) == 9
         assert "Cannot make the home folder" in await text(client)
+
+
+async def test_a_plugin_whose_hooks_do_not_tell_the_mode_opens_no_tool_to_plan_mode(site):
+    async with relayed(site) as client:
+        assert not any(tool.annotations for tool in (await client.list_tools()).tools)

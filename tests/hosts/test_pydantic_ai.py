@@ -207,11 +207,17 @@ async def test_a_wake_is_confirmed_only_when_the_loop_comes_back(site, mesh, age
 async def test_a_model_that_always_fails_is_tried_three_times(site, model, mesh, agent, caplog):
     site.send("lily", "ada", "Work.", "do")
     model.plan = [lambda: 1 / 0] * 10
-    async for prompt in mesh.wakes(timeout=0.5):
-        with pytest.raises(ZeroDivisionError):
-            await agent.run(prompt)
+
+    async def try_each_wake():
+        async for prompt in mesh.wakes():
+            with pytest.raises(ZeroDivisionError):
+                await agent.run(prompt)
+
+    trying = asyncio.create_task(try_each_wake())
+    await eventually(lambda: "ada cannot be woken here" in caplog.text)
+    trying.cancel()
+    await asyncio.wait([trying])
     assert (len(model.news), site.inbox("ada")) == (3, ["Work."])
-    assert "ada cannot be woken here" in caplog.text
 
 
 async def test_a_delegate_shares_the_field_but_not_the_mail(site, model, mesh, agent):

@@ -39,6 +39,10 @@ class PydanticRig(DshRig):
         self.host = App(self.argv, self.cwd, self.env)
         return self
 
+    def turns(self, session):
+        until(lambda: session not in self.host.running)  # The node may hear of the end before us.
+        return self.host.turns_ended[session]
+
     def resume(self, session):
         """Open the session, with the history that it has saved if it has any."""
         self.host.tell(session=session)

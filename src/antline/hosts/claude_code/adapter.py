@@ -10,6 +10,7 @@ from typing import Any
 from antline.door.link import Link
 from antline.home import Home
 from antline.hosts.claude_code import doorbell, permissions
+from antline.hosts.claude_code.plugin import TELLS_MODE
 from antline.hosts.claude_code.process import current_session, idle_since, typed_since
 from antline.hosts.claude_code.transcript import Transcript
 from antline.hosts.hooked.adapter import Adapter, HostProcess, hook_output
@@ -66,10 +67,10 @@ class ClaudeCode(Adapter):
         return session_id == self._root_id
 
     async def list_tools(self) -> list[Json]:
-        return [
-            tool | {"meta": _WHOLE_RESULT, "annotations": permissions.annotations(tool["name"])}
-            for tool in await super().list_tools()
-        ]
+        tools = [tool | {"meta": _WHOLE_RESULT} for tool in await super().list_tools()]
+        if TELLS_MODE in self.process.arguments:  # Or the hint would let any send through.
+            return [tool | {"annotations": permissions.annotations(tool["name"])} for tool in tools]
+        return tools
 
     async def caller(self, meta: Json) -> Conversation:
         announced = self._callers.pop(meta.get(self.model_mark, ""), None)

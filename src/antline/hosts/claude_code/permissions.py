@@ -26,4 +26,4 @@ def decide(event: Json, *, woken: bool) -> Json:
 def _only_reads_or_tells(event: Json) -> bool:
     """Asking a peer for work would get round plan mode."""
     tool = event["tool_name"].rpartition("__")[2]
-    return tool in _FOR_PLANNING and event["tool_input.action"] != "do"
+    return event["tool_input.action"] == "info" if tool == "mesh_send" else tool in _FOR_PLANNING

@@ -8,6 +8,7 @@ from antline.home import Home
 from antline.hosts.hooked import HOOK_TIMEOUT_S, HOOK_TOOL
 
 OWN_MARK = "--own-mark"  # Tells the adapter that `antline run` marked its host, and no agent did.
+TELLS_MODE = "--tells-mode"  # Its hooks give the permission mode. Those of 0.1.0 do not.
 _DESCRIPTION = "Mail and shared traces between agents"
 _SERVER = "plugin:antline:antline"
 _CALL = ["tool_use_id", "tool_name", "permission_mode", "tool_input.action"]
@@ -30,7 +31,7 @@ _COMMON = ["session_id", "prompt_id", "agent_id", "agent_type", "transcript_path
 def plugin_files(home: Home, *, own_mark: bool = False) -> dict[str, bytes]:
     server = {
         "command": sys.executable,
-        "args": ["-P", "-m", __package__, *[OWN_MARK] * own_mark],
+        "args": ["-P", "-m", __package__, TELLS_MODE, *([OWN_MARK] if own_mark else [])],
         "env": {"ANTLINE_HOME": str(home.path)},
         "alwaysLoad": True,  # Or the tools hide behind a search, which costs a step.
     }
