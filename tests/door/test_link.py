@@ -14,6 +14,7 @@ from antline.door.session import Session
 from antline.door.start import is_running
 from antline.errors import InvalidInput, NodeUnavailable
 from tests.rigs.eventually import eventually
+from tests.rigs.site import has_ended
 
 ASK = {"agent": "lily", "message": "Well?", "action": "do", "reply": "yes", "wait": 60}
 
@@ -48,7 +49,7 @@ def freeze(site):
     def suspend():
         node = psutil.Process(site.pid)
         node.suspend()
-        site.cleanups.append(node.resume)
+        site.cleanups.append(lambda: has_ended(node) or node.resume())
         return node.resume
 
     return suspend

@@ -78,7 +78,7 @@ async def test_wrong_arguments_give_an_error_that_a_model_can_act_on(site):
         ("stigmergy_leave", {"key": "db", "title": "x" * 161}, "160"),
         ("mesh_post", {}, "The tools are mesh_send"),
     ]
-    async with connect(site, "--as", "ada") as client:
+    async with connect(site.start(), "--as", "ada") as client:
         for name, arguments, advice in mistakes:
             assert advice in await call(client, name, fails=True, **arguments)
     assert site.inbox("lily") == []
@@ -122,7 +122,7 @@ async def test_a_long_message_is_clipped_and_mesh_inbox_returns_all_of_it(site):
 
 async def test_a_conversation_through_tool_results_stops_at_the_cap(site):
     site.agent("ada", max_fetches_per_turn=2, wake_budget_s=0)
-    async with connect(site, "--as", "ada") as client:
+    async with connect(site.start(), "--as", "ada") as client:
         shown = [site.send("lily", "ada", "More.") and "More." in await call(client) for _ in "123"]
     assert (shown, site.inbox("ada")) == ([True, True, False], ["More."])
 

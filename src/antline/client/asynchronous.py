@@ -166,7 +166,7 @@ class AsyncClient(Options):
         detail: str | None = None,
         kind: Kind | None = None,
         ttl_minutes: float | None = None,
-        scope: Scope = "workspace",
+        scope: Scope | None = None,
         claim: bool = False,
     ) -> Trace:
         """Leave a trace, replacing the one with that key. Raises ClaimHeld if another holds it.

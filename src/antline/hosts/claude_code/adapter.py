@@ -67,7 +67,7 @@ class ClaudeCode(Adapter):
         return session_id == self._root_id
 
     async def list_tools(self) -> list[Json]:
-        tools = [tool | {"meta": _WHOLE_RESULT} for tool in await super().list_tools()]
+        tools: list[Json] = [tool | {"meta": _WHOLE_RESULT} for tool in await super().list_tools()]
         if TELLS_MODE in self.process.arguments:  # Or the hint would let any send through.
             return [tool | {"annotations": permissions.annotations(tool["name"])} for tool in tools]
         return tools
