@@ -1,11 +1,14 @@
 """Sending, to real nodes and to peers that misbehave."""
 
+import asyncio
 import json
 import ssl
 import subprocess
+import time
 
 import pytest
 
+from antline import AsyncClient
 from antline.door.start import COMMAND
 from antline.errors import InvalidInput
 from antline.mesh.identity import Peer
@@ -112,6 +115,21 @@ def test_only_faults_without_a_cause_are_retried_and_with_the_same_bytes(
     assert here.send("lily", "mock", "hello")["status"] == status
     assert len(peer.requests) == attempts
     assert len({body for _, _, body in peer.requests}) == 1
+
+
+async def test_sends_that_are_made_together_arrive_in_order_on_a_slow_link(here):
+    taken = []
+
+    def slower_for_earlier_mail(body):
+        number = int(json.loads(body)["text"].split()[-1])
+        time.sleep((8 - number) / 100)
+        taken.append(number)
+        return ACCEPTED
+
+    mock(here, slower_for_earlier_mail)
+    async with AsyncClient("lily", home=here.home.path, cwd=here.work) as lily:
+        await asyncio.gather(*(lily.send("mock", str(number)) for number in range(8)))
+    assert taken == list(range(8))
 
 
 def test_a_stalled_peer_uses_up_the_budget_and_the_message_may_have_arrived(here):

@@ -9,7 +9,8 @@ HANG_UP, STALL = "hang up", "stall"
 
 
 class MockPeer:
-    """An answer is (status, body[, headers]), HANG_UP or STALL. The last repeats."""
+    """An answer is (status, body[, headers]), HANG_UP, STALL, or a function of the request's body
+    that gives one of those. The last repeats."""
 
     def __init__(self, site, *answers, tls=None):
         self.requests = []
@@ -20,6 +21,7 @@ class MockPeer:
                 body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 peer.requests.append((self.path, self.headers, body))
                 answer = answers.pop(0) if len(answers) > 1 else answers[0]
+                answer = answer(body) if callable(answer) else answer
                 if answer == STALL:
                     released.wait(60)
                 if answer in (HANG_UP, STALL):
