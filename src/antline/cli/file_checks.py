@@ -44,9 +44,7 @@ def keys(home: Home, settings: Settings, in_use: Mapping[str, str]) -> Iterator[
             yield Finding("fail", "keys", "bad-key", str(error), fix, name)
             continue
         if in_use.get(name, on_disk) != on_disk:
-            text = (
-                f"{name}'s key {path} has changed. The node signs with the old one until it stops."
-            )
+            text = f"{name}'s key {path} has changed. The node signs with the old one for now."
             yield Finding("warn", "keys", "key-changed", text, again, name)
         yield from _private(path, "600", f"sign as {name}")
     yield from _private(home.path, "700", "see which agents and peers there are")

@@ -7,9 +7,9 @@ from nacl.signing import SigningKey
 from antline.core import turns
 from antline.core.agent import Agent
 from antline.errors import no_agent
-from antline.home import Home
+from antline.home import Home, Stamp, stamp
 from antline.mesh.identity import Peer
-from antline.mesh.keys import agent_key
+from antline.mesh.keys import agent_key, key_file
 from antline.node.runner import Runner
 from antline.settings import AgentSettings
 from antline.store.agents import load_guards
@@ -23,6 +23,7 @@ class Agents(Mapping[str, Agent]):
     def __init__(self, home: Home, store: Store, ledger: Ledger, runner: Runner) -> None:
         self.tables: Mapping[str, AgentSettings] = {}
         self.signing_keys: dict[str, SigningKey] = {}
+        self._key_stamps: dict[str, Stamp] = {}
         self._home = home
         self._runner = runner
         self._ever: dict[str, Agent] = {}
@@ -62,12 +63,24 @@ class Agents(Mapping[str, Agent]):
 
     def configure(self, tables: Mapping[str, AgentSettings]) -> None:
         """Raises InvalidSettings, and changes nothing, if a key cannot be read."""
+        stale = self.stale_keys(tables)
         self.signing_keys |= {
-            name: agent_key(self._home, name, table.key_path)
-            for name, table in tables.items()
-            if name not in self.tables or self.tables[name].key_path != table.key_path
+            name: agent_key(self._home, name, tables[name].key_path) for name in stale
         }
+        for name in stale:
+            self._key_stamps[name] = stamp(key_file(self._home, name, tables[name].key_path))
         before, self.tables = self.tables, tables
         for name, table in tables.items():
             if before.get(name) != table:
                 self._runner.handle(self.remembered(name), turns.configure, table)
+
+    def stale_keys(self, tables: Mapping[str, AgentSettings]) -> list[str]:
+        """The agents whose key must be read. One whose file is gone keeps the key that it has."""
+        return [
+            name
+            for name, table in tables.items()
+            if name not in self.tables
+            or self.tables[name].key_path != table.key_path
+            or stamp(key_file(self._home, name, table.key_path))
+            not in (None, self._key_stamps[name])
+        ]

@@ -21,7 +21,8 @@ from antline.store.agents import save_guards
 
 @op
 async def ping(call: Call, _: Request) -> dict[str, object]:
-    """Also makes sure that the settings on disk are the ones in force."""
+    """Also makes sure that the settings and keys on disk are the ones in force."""
+    call.node.refresh_keys()
     await call.node.listen()
     return {"port_problem": call.node.port_problem}
 

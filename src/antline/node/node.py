@@ -12,6 +12,7 @@ from antline.home import Home, stamp
 from antline.mesh import gate
 from antline.mesh.client import Client
 from antline.mesh.gate import Answer, Request
+from antline.mesh.keys import key_file
 from antline.mesh.listener import Listener
 from antline.mesh.peers import Peers
 from antline.mesh.pins import Pins
@@ -46,10 +47,11 @@ class Node:
         self.started = time.time()
         self.stopping = asyncio.Event()
         self.changes = Changes()
-        self._settings_stamp = stamp(home.settings)
+        self.reopening = False  # It is stopping only to open its store anew.
+        self._stamps = {home.settings: stamp(home.settings)}
         first_settings = settings.load(home.settings)
 
-        self.store = Store(home.store, self.changes.note)
+        self.store = Store(home.store, self.changes.note, self._reopen)
         self.id: str = self.store.read(sql.NODE_ID)[0][0]
         self.ledger = Ledger(self.store)
         self.client = Client()
@@ -93,19 +95,37 @@ class Node:
         await self.store.close()
 
     def refresh(self) -> None:
-        """Take up a changed antline.toml. One that is broken is reported, and changes nothing."""
-        if (found := stamp(self.home.settings)) == self._settings_stamp:
-            return
-        self._settings_stamp = found
+        """Take up a changed antline.toml, or one that was rejected for a key that has now come."""
+        if any(stamp(path) != known for path, known in self._stamps.items()):
+            self._reload()
+
+    def refresh_keys(self) -> None:
+        """Take up changed key files. This looks at each agent's, so not every request does it."""
+        if self.settings_problem or self.agents.stale_keys(self.settings.agents):
+            self._reload()
+
+    def _reload(self) -> None:
+        """Settings that cannot be used are reported, and change nothing."""
+        home, key_stamps = self.home, {}
+        self._stamps = {home.settings: stamp(home.settings)}
         try:
-            self._apply(settings.load(self.home.settings))
+            new = settings.load(home.settings)
+            files = (key_file(home, name, table.key_path) for name, table in new.agents.items())
+            key_stamps = {path: stamp(path) for path in files}
+            self._apply(new)
         except InvalidSettings as error:
+            if str(error) != self.settings_problem:
+                log.warning("settings-rejected")
             self.settings_problem = str(error)
-            log.warning("settings-rejected")
+            self._stamps |= key_stamps
         else:
             self.settings_problem = None
             spawn(self.listen())
         self.changes.note()
+
+    def _reopen(self) -> None:
+        self.reopening = not self.stopping.is_set()
+        self.stopping.set()
 
     async def listen(self) -> None:
         """Open, move or close the mesh port, as the settings now say. With no agent it is shut."""
