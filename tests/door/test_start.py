@@ -1,6 +1,8 @@
 """Starting a node, while others start one too and while nodes die."""
 
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -8,10 +10,10 @@ import pytest
 
 from antline.door import start
 from antline.door.call import address, call
-from antline.door.start import is_running, start_node
+from antline.door.start import COMMAND, is_running, start_node
 from antline.errors import NodeUnavailable
 from tests.rigs.site import has_ended
-from tests.rigs.waiting import until
+from tests.rigs.waiting import missing, program, until
 
 
 @pytest.fixture
@@ -85,3 +87,43 @@ def test_a_dead_nodes_port_in_another_programs_hands_fails_only_one_call(site):
         with pytest.raises(NodeUnavailable, match="did not answer"):
             call(site.home, "ping", timeout=0.1)
         assert call(site.home, "status")["running"]
+
+
+def test_twenty_clients_that_find_the_node_dead_start_one(site, monkeypatch):
+    site.start().kill()
+    children, spawn = [], start._spawn
+    monkeypatch.setattr(start, "_spawn", lambda *x: children.append(spawn(*x)) or children[-1])
+    with ThreadPoolExecutor(20) as pool:
+        list(pool.map(lambda _: start_node(site.home, unless_stopped=True), range(20)))
+    assert (len(children), is_running(site.home)) == (1, True)
+
+
+def test_no_command_in_an_agents_shell_undoes_a_stop(site):
+    site.agent("ada").cli("stop")
+    inside = {"ANTLINE_INSIDE": "ada"}
+    for words in "trace read", "send ada hello --as ada", "serve --background", "serve":
+        assert "It was stopped" in site.cli(*words.split(), env=inside, check=False).stderr
+    assert not is_running(site.home)
+    site.cli("trace", "read")
+    site.kill()
+    site.cli("trace", "read", env=inside)  # A node that died is another matter.
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The sandbox is a mount namespace")
+@pytest.mark.parametrize("read_only", ["work", "user"])
+def test_no_node_is_started_in_a_sandbox_where_it_could_not_keep_claims(site, read_only):
+    unshare = [program("unshare"), "--map-root-user", "--mount"]
+    if subprocess.run([*unshare, "true"]).returncode:
+        missing("the right to make a mount namespace")
+
+    def in_sandbox(*words):
+        script = 'mount --bind -o ro "$0" "$0" && cd "$PWD" && exec "$@"'
+        command = [*unshare, "sh", "-c", script, site.folder / read_only, *COMMAND, *words]
+        env = site.env | {"TMPDIR": str(site.folder)}
+        return subprocess.run(command, env=env, cwd=site.work, capture_output=True, text=True)
+
+    refused = in_sandbox("trace", "read")
+    assert not is_running(site.home)
+    assert f"{site.folder / read_only} (Read-only file system)" in refused.stderr
+    assert "in memory only" not in site.cli("trace", "leave", "a", "Outside").stdout
+    assert "Outside" in in_sandbox("trace", "read").stdout

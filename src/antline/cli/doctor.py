@@ -13,12 +13,15 @@ from antline import settings
 from antline.cli import file_checks
 from antline.cli.output import complain, json_option, print_json
 from antline.cli.rich_output import console, plain, print_findings, working
+from antline.door.build import node_build, node_is_older
 from antline.door.call import NotRunning, Sandboxed, address, call, call_running
 from antline.door.start import is_running
 from antline.errors import AntlineError, InvalidSettings, NodeUnavailable
 from antline.home import Home
+from antline.mesh.proxy import public_proxies
 from antline.node.oversight.finding import CHECKS, Finding, ok
 from antline.text import count
+from antline.version import VERSION
 
 ANSWER_S = 10
 
@@ -77,6 +80,8 @@ def _examine(home: Home, *, network: bool) -> Iterator[Finding]:
         yield from file_checks.keys(home, loaded, {a["name"]: a["fingerprint"] for a in agents})
     try:
         yield from _ask_the_node(home, network=network)
+        if loaded:
+            yield from _proxy(home, loaded.mesh)
     except AntlineError as error:
         yield _no_node(home, error)
         yield from file_checks.store(home)
@@ -89,7 +94,31 @@ def _ask_the_node(home: Home, *, network: bool) -> list[Finding]:
     status: dict[str, Any] = ask(home, "status", timeout=ANSWER_S)
     found = call_running(home, "doctor", timeout=120, network=network)
     running = ok("node", f"Version {status['version']} runs as process {status['pid']}.")
+    if node_is_older(home):
+        text = f"Process {status['pid']} is a node from before this install of {VERSION}."
+        fix = "From your own terminal, run `antline stop` and `antline serve --background`."
+        running = Finding("warn", "node", "node-outdated", text, fix)
     return [running, *msgspec.convert(found, list[Finding])]
+
+
+def _proxy(home: Home, mesh: settings.MeshSettings) -> Iterator[Finding]:
+    """Name the node's proxy. Unless the settings choose one, it is that of whoever started it."""
+    if not (build := node_build(home)):
+        return
+    here = public_proxies(mesh.proxy)
+    in_use = build.proxies if mesh.proxy is None else here
+    if in_use != here:
+        text = f"The node was started with {_named(in_use)}, but this shell has {_named(here)}."
+        fix = f"To choose, set mesh.proxy in {home.settings}, or restart the node from here."
+        yield Finding("warn", "proxy", "other-proxy", text, fix)
+    elif in_use:
+        source = "its environment" if mesh.proxy is None else "mesh.proxy"
+        yield ok("proxy", f"The node uses {_named(in_use)}, from {source}.")
+
+
+def _named(proxies: dict[str, str]) -> str:
+    named = (f"the proxy {url} for {scheme}" for scheme, url in proxies.items())
+    return " and ".join(named) or "no proxy"
 
 
 def _no_node(home: Home, error: AntlineError) -> Finding:

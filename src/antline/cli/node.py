@@ -8,25 +8,24 @@ import click
 
 from antline.cli.output import complain, json_option, report, say
 from antline.door.call import NotRunning, call, call_running
+from antline.door.start import STOP_S, start_node
 from antline.errors import NodeUnavailable
-from antline.home import Home
-from antline.shell import require_person
+from antline.home import Home, is_locked, private_opener
+from antline.shell import in_agents_shell, require_person
 
 if TYPE_CHECKING:
     from antline.node.node import Node
-
-STOP_S = 20
 
 
 @click.command("serve")
 @click.option("--background", is_flag=True, help="Start it detached, unless one runs, and return.")
 @click.option("--unless-stopped", is_flag=True, hidden=True)
 @click.option("--on-demand", is_flag=True, hidden=True)
-def serve_command(background: bool, unless_stopped: bool, on_demand: bool) -> None:
+@click.option("--take-over", is_flag=True, hidden=True)
+def serve_command(background: bool, unless_stopped: bool, on_demand: bool, take_over: bool) -> None:
     """Run the node in the foreground. Other commands start one when they need it."""
+    unless_stopped = unless_stopped or on_demand or in_agents_shell()
     if background:
-        from antline.door.start import start_node
-
         start_node(home := Home(), unless_stopped=unless_stopped)
         if problem := call_running(home, "ping")["port_problem"]:
             complain(f"The node runs, but no peer can reach it. {problem}")
@@ -37,7 +36,13 @@ def serve_command(background: bool, unless_stopped: bool, on_demand: bool) -> No
         mesh = f"The mesh is on {node.settings.mesh.host}:{node.port}."
         say(f"Serving {node.home.path}. {mesh if node.port else 'No agent, so no mesh port.'}")
 
-    serve(Home(), on_demand=on_demand, on_ready=announce)
+    serve(
+        Home(),
+        announce,
+        on_demand=on_demand,
+        unless_stopped=unless_stopped,
+        take_over=take_over or not unless_stopped,
+    )
 
 
 @click.command("stop")
@@ -52,17 +57,16 @@ def stop_command(as_json: bool) -> None:
 
 def _stop(home: Home) -> bool:
     """False if no node ran. One that is still starting holds the lock, and is asked again."""
-    from filelock import FileLock, Timeout
-
-    with suppress(OSError):  # A full disk must not keep a node from being stopped.
-        home.stopped.touch(mode=0o600)
+    # A full disk must not keep a node from being stopped.
+    with suppress(OSError), open(home.stopped, "wb", opener=private_opener) as mark:
+        mark.write(b"by `antline stop`\n")  # Not empty, so it holds against a takeover too.
     deadline, asked = time.monotonic() + STOP_S, False
     while time.monotonic() < deadline:
         if not asked:
             with suppress(NotRunning):
                 call_running(home, "stop")
                 asked = True
-        with suppress(Timeout), FileLock(home.lock, timeout=0, mode=0o600):
+        if not is_locked(home.lock):
             return asked
         time.sleep(0.01)
     raise NodeUnavailable(f"The node is still running after {STOP_S} s. See {home.log}.")

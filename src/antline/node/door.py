@@ -11,9 +11,8 @@ import msgspec
 from aiohttp import WSMsgType, web
 from aiohttp.typedefs import Handler
 
-from antline.door.call import MAX_REQUEST_BYTES
+from antline.door.request import MAX_REQUEST_BYTES, Address
 from antline.errors import AntlineError, InvalidInput
-from antline.home import write_atomically
 from antline.node import adapter_ops, command_ops  # noqa: F401  (publishes operations)
 from antline.node.connection import Connection
 from antline.node.dispatch import Call, dispatch
@@ -52,16 +51,14 @@ class Door:
             self.app, access_log=None, handler_cancellation=True, shutdown_timeout=0.2
         )
 
-    async def open(self) -> None:
+    async def open(self) -> Address:
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
         self.port = self.node.page.port = self._runner.addresses[0][1]
         metrics.publish(self.node, self.port, self._scrape_token.text)
-        address = {"port": self.port, "token": self._token.text, "pid": os.getpid()}
-        write_atomically(self.node.home.door, msgspec.json.encode(address))
+        return Address(self.port, self._token.text, os.getpid())
 
     async def close(self) -> None:
-        self.node.home.door.unlink(missing_ok=True)
         with suppress(TimeoutError):
             async with asyncio.timeout(0.5):
                 await asyncio.gather(*(socket.close() for socket in list(self._sockets)))

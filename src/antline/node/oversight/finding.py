@@ -9,7 +9,7 @@ from antline.protocol.reports import Level as Level
 # In the order in which they are shown.
 CHECKS = (
     *("settings", "node", "port", "store", "keys", "agents", "adapters"),
-    *("peers", "clock", "registry", "field", "nats"),
+    *("proxy", "peers", "clock", "registry", "field", "nats"),
 )
 
 

@@ -14,7 +14,7 @@ from antline.mesh.identity import Peer
 from antline.mesh.sync import conflict
 from antline.node.node import Node
 from antline.node.oversight.finding import Finding, key_conflict, ok
-from antline.text import count, duration, one_line
+from antline.text import count, duration, one_line, without_login
 
 TIMEOUT_S = 3
 AT_ONCE = 32  # The client's own limit for one host, so no probe spends its time in a queue.
@@ -37,7 +37,9 @@ async def peers(node: Node, known: Sequence[Peer]) -> list[Finding]:
                 asked = time.time()
                 response = await node.client.request("GET", _health_url(url), timeout=TIMEOUT_S)
         except NoResponse as fault:
-            text = f"{names} cannot be reached at {url}: {one_line(str(fault), 200)}."
+            text = (
+                f"{names} cannot be reached at {without_login(url)}: {one_line(str(fault), 200)}."
+            )
             fix = "Start the node there, or correct its URL with `antline peer add`."
             return [Finding("fail", "peers", "peer-unreachable", text, fix)]
         findings = list(_health(response, names, there))
@@ -73,7 +75,7 @@ def _health(response: Response, names: str, there: Sequence[Peer]) -> Iterator[F
         takes = {str(a.get("name")): a.get("deliverable") for a in agents if isinstance(a, dict)}
         for peer in there:
             if peer.name not in takes:
-                text = f"The node at {peer.url} has no agent {peer.name}."
+                text = f"The node at {without_login(peer.url or '')} has no agent {peer.name}."
                 fix = f"Add its identity again, or run `antline peer remove {peer.name}`."
                 yield Finding("fail", "peers", "peer-gone", text, fix)
             elif not takes[peer.name]:
