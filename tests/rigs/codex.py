@@ -2,11 +2,14 @@
 
 import json
 import uuid
+from contextlib import suppress
 
+import psutil
 import tomlkit
 
 from antline.demo.model import Call
 from antline.demo.strict import check_responses
+from tests.rigs.install import HOSTS
 from tests.rigs.terminal import MAIN, SUBAGENT, TerminalModel, TerminalRequest, TerminalRig
 
 
@@ -83,7 +86,20 @@ class CodexRig(TerminalRig):
         self.settings.write_text(tomlkit.dumps(config))
         (daemon := self.folder / "app-server-daemon").mkdir()
         (daemon / "settings.json").write_text('{"updater": {"autoUpdateEnabled": false}}')
+        # Or Codex copies its 400 MB here before it starts the shared server.
+        (packages := self.folder / "packages" / daemon.name).mkdir(parents=True)
+        (packages / "current").symlink_to(next(HOSTS.glob("node_modules/@openai/codex-*/vendor/*")))
         return {"CODEX_HOME": str(self.folder), "DUMMY_KEY": "dummy"}
+
+    def roots(self):
+        """The shared server outlives the terminal that started it."""
+        roots = super().roots()
+        for path in self.folder.glob("app-server-daemon/*.pid"):
+            with suppress(OSError, ValueError, psutil.Error):
+                server = psutil.Process(json.loads(path.read_bytes())["pid"])
+                if server.environ().get("CODEX_HOME") == str(self.folder):  # Ids are reused.
+                    roots.append(server)
+        return roots
 
     def use_provider_openai(self):
         """Codex's built-in provider, pointed at the scripted model."""

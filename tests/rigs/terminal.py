@@ -88,7 +88,6 @@ class TerminalRig:
 
     def tidy(self):
         shutil.rmtree(self.sockets)
-        shutil.rmtree(self.folder / "packages", ignore_errors=True)  # Codex's copy of itself.
 
     # The terminal.
 
@@ -108,7 +107,14 @@ class TerminalRig:
 
     def kill(self):
         """As `kill -9` of the host and all that it started, except a node."""
-        for process in (victims := self.processes() | self._started):
+        victims = set()
+        # Freeze them first, so that none starts another or tidies up on seeing the others go.
+        while more := (self.processes() | self._started) - victims:
+            victims |= more
+            for process in more:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+        for process in victims:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         until(lambda: all(map(has_ended, victims)))
@@ -118,13 +124,19 @@ class TerminalRig:
         return self.start(*self.resume)
 
     def processes(self):
-        found = set()
-        with suppress(psutil.NoSuchProcess):
-            for process in [self.process, *self.process.children(True)] if self.process else ():
-                with suppress(psutil.NoSuchProcess):
-                    if "--on-demand" not in process.cmdline():
-                        found.add(process)
+        family, found = [], set()
+        for root in self.roots():
+            with suppress(psutil.NoSuchProcess):
+                family += [root, *root.children(recursive=True)]
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                if "--on-demand" not in process.cmdline():
+                    found.add(process)
         return found
+
+    def roots(self):
+        """The processes from which all of the host's others descend."""
+        return [self.process] if self.process else []
 
     def screen(self):
         lines = self._tmux("capture-pane", "-pJ").splitlines()
