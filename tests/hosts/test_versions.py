@@ -62,3 +62,21 @@ def test_run_sees_an_update_and_then_asks_no_more(site):
 def test_a_host_that_names_no_release_is_run(site, says):
     site.cli("run", "ada", "--", program := stand_in(site, "claude", says))
     assert calls(program) == ["--version", "--plugin-dir"]
+
+
+@pytest.mark.parametrize("used_by", ["run", "connect", None])
+def test_doctor_names_an_old_host_that_is_in_use_until_it_is_updated(site, used_by):
+    program = stand_in(site, "codex", TOO_OLD["codex"])
+    site.env["PATH"] = f"{site.folder}{os.pathsep}{site.env['PATH']}"
+    if used_by == "run":
+        site.cli("run", "ada", "--", "codex", check=False)
+    elif used_by == "connect":
+        site.cli("connect", "codex")
+
+    def old_hosts():
+        findings = site.json("doctor", "--offline", check=False)["findings"]
+        return [each["text"] for each in findings if each["code"] == "old-host"]
+
+    assert old_hosts() == ([fault("codex", "0.160.1")] if used_by else [])
+    program.with_suffix(".says").write_text(OLDEST["codex"])
+    assert old_hosts() == []

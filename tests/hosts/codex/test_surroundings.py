@@ -7,9 +7,11 @@ import sys
 
 import pytest
 
+from antline.door.start import COMMAND
 from antline.tools import TOOLS
 from tests.rigs.codex import CodexRig
 from tests.rigs.llama import start_llama
+from tests.rigs.script import send
 from tests.rigs.waiting import until
 
 
@@ -29,6 +31,18 @@ def test_a_thread_on_llama_cpp_takes_a_wake_and_goes_on(site):
     ada.enter("Go on.")
     assert until(lambda: errors_of_turns()[1:]) == [None]
     assert not ada.model.requests
+
+
+def test_in_the_default_sandbox_a_command_says_why_it_fails_and_the_tools_work(site):
+    site.agent("ada").agent("lily", offline="keep").start()
+    ada = CodexRig(site, "ada").start()
+    commands = (["send", "lily", "By command.", "--as", "ada"], ["trace", "leave", "db", "Frozen"])
+    calls = [ada.shell(shlex.join([*COMMAND, *words])) for words in commands]
+    sent, left = ada.turn(calls, send("lily", "By tool."))[1].results
+    for result in (sent, left):
+        assert "sandbox" in result
+        assert "tools still work" in result
+    assert site.inbox("lily") == ["By tool."]
 
 
 def connected_through(site, script):
