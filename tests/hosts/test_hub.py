@@ -4,6 +4,7 @@ import asyncio
 import json
 import socket
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -11,6 +12,7 @@ from mcp import Client, MCPError, StdioServerParameters
 
 from antline.demo.model import Call
 from antline.door.start import is_running
+from antline.hosts.hooked.adapter import GRACE_S
 from antline.hosts.hub.address import address_file, published
 from tests.rigs.claude import ClaudeRig
 from tests.rigs.codex import CodexRig
@@ -19,6 +21,7 @@ from tests.rigs.script import another_step, answering
 from tests.rigs.site import has_ended
 from tests.rigs.waiting import until
 
+RELAYS = {"antline.hosts.claude_code", "antline.hosts.codex"}
 ASK = {"agent": "lily", "message": "Well?", "action": "do", "reply": "yes", "wait": 60}
 
 
@@ -31,6 +34,11 @@ def site(site):
 
 def hub(site):
     return psutil.Process(published(site.home).pid)
+
+
+def relay_of(processes):
+    (relay,) = [x for x in processes if not has_ended(x) and RELAYS & set(x.cmdline()[:4])]
+    return relay
 
 
 def kill_hub(site):
@@ -70,7 +78,7 @@ def test_hosts_share_one_hub_which_outlives_the_first_and_ends_after_the_last(si
     ada, lily = ClaudeRig(site, "ada").start(), CodexRig(site, "lily").start()
     shared = hub(site)
     for host in ada, lily:
-        (relay,) = [x for x in host.processes() if x.cmdline()[:3] == [sys.executable, "-P", "-m"]]
+        relay = relay_of(host.processes())
         assert relay.memory_info().rss < 30e6
         assert [x.raddr.port for x in relay.net_connections()] == [published(site.home).port]
     ada.kill()
@@ -166,3 +174,29 @@ async def test_with_a_home_that_cannot_be_made_the_tools_are_listed_and_say_why_
 async def test_a_plugin_whose_hooks_do_not_tell_the_mode_opens_no_tool_to_plan_mode(site):
     async with relayed(site) as client:
         assert not any(tool.annotations for tool in (await client.list_tools()).tools)
+
+
+async def test_a_relay_that_is_killed_during_a_wait_ends_its_session_and_claim_at_once(site):
+    async with relayed(site) as client:
+        await client.call_tool("stigmergy_leave", {"key": "job", "title": "Mine", "claim": True})
+        asking = asyncio.create_task(client.call_tool("mesh_send", ASK))
+        (question,) = await eventually(lambda: site.call("inbox", agent="lily"))
+        relay_of(psutil.Process().children()).kill()
+        await eventually(lambda: site.status("ada")["state"] == "offline", timeout=GRACE_S - 2)
+        await asyncio.gather(asking, return_exceptions=True)
+    assert site.json("trace", "read") == []
+    assert site.send("lily", "ada", "Late.", ref=question["id"])["state"] == "stored"
+
+
+async def test_while_no_hub_can_start_calls_fail_with_the_cause_and_later_they_work(site):
+    (broken := site.folder / "broken").mkdir()
+    async with relayed(site, PYTHONPATH=str(broken), PYTHONDONTWRITEBYTECODE="1") as client:
+        (broken / "mcp.py").write_text("raise ImportError('half upgraded')")
+        kill_hub(site)
+        for cause in "hub", "could not start.*half upgraded":  # The first may cross with the kill.
+            with pytest.raises(MCPError, match=cause):
+                await text(client)
+        (broken / "mcp.py").unlink()
+        with suppress(MCPError):  # A start that began before may still fail.
+            await text(client)
+        assert '"name":"lily"' in await text(client)

@@ -57,7 +57,7 @@ class ClaudeCode(Adapter):
         await super().prepare()
         self.instructions = ""  # Claude Code may add them turns late, so the first step does.
 
-    async def attend(self) -> None:
+    async def watch_host(self) -> None:
         self._cannot_wake = await doorbell.fault(self._environment)
         await self.listed.wait()  # Until then, a wake would find no hook to call.
         if self._root_id:

@@ -57,7 +57,7 @@ class Codex(Adapter):
         self._server = None if isinstance(route, str) else route
         self._cannot_wake = route if isinstance(route, str) else None
 
-    async def attend(self) -> None:
+    async def watch_host(self) -> None:
         if not (server := self._server):
             return
         with suppress(ServiceUnavailable):

@@ -59,8 +59,8 @@ class Adapter:
         self._has_agent = bool(agent)
         self._tools_changed = asyncio.Event()
 
-    async def attend(self) -> None:
-        """Runs beside the server."""
+    async def watch_host(self) -> None:
+        """Follow what the host does outside its hooks, for as long as it is served."""
         raise NotImplementedError
 
     def may_be(self, session_id: str) -> bool:
@@ -76,11 +76,11 @@ class Adapter:
 
     async def serve(self, relay: Streams) -> None:
         await self.prepare()
-        attending = asyncio.create_task(self.attend())
+        watching = asyncio.create_task(self.watch_host())
         try:
             await serve(self.instructions, self.list_tools, self._call, self._tools_changed, relay)
         finally:
-            attending.cancel()
+            watching.cancel()
             for session_id in reversed(list(self.conversations)):
                 await self.close(session_id)
 

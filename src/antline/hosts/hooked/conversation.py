@@ -144,6 +144,6 @@ class Conversation:
         with suppress(AntlineError):
             waiting = await self.session.link.call("inbox", timeout=STEP_S, agent=agent)
             if waiting:
-                held = await asyncio.to_thread(self.history.holding, waiting)
+                held = await asyncio.to_thread(self.history.find, waiting)
                 await self.session.confirm(message["seq"] for message in held)
             self._recovered_for = agent

@@ -66,7 +66,7 @@ class History:
         self._offset += len(whole_lines)
         return list(self._texts(whole_lines))
 
-    def holding(self, messages: Iterable[Json]) -> list[Json]:
+    def find(self, messages: Iterable[Json]) -> list[Json]:
         """Those of `messages` that the conversation has held at any time."""
         try:
             data = self.path.read_bytes() if self.path else b""
