@@ -13,6 +13,7 @@ import pytest
 from antline.door.start import is_running
 from antline.version import VERSION
 from tests.rigs.installs import CHECKOUT, first_release, this_code_as
+from tests.rigs.mock_peer import STALL, MockPeer
 from tests.rigs.site import has_ended
 from tests.rigs.waiting import until
 
@@ -26,6 +27,7 @@ def node_after(site, install=None):
     return site.json("status", env=install)["pid"]
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="It needs git, which our Wine lacks")
 def test_an_upgrade_takes_over_from_the_first_release_with_nothing_lost(site):
     old = first_release(site.folder / "old")
     site.agent("ada", offline="keep").agent("echo", wake=["ada"]).agent("idle")
@@ -55,6 +57,18 @@ def test_an_upgrade_takes_over_from_the_first_release_with_nothing_lost(site):
     until(lambda: site.status("echo")["wakeable"])  # Its old adapter has found the new node.
     assert site.send("ada", "echo", "still there?", "do", "yes", wait=30)["reply"]
     assert node_after(site, old) == status["pid"]
+
+
+def test_a_send_that_is_under_way_ends_before_the_node_hands_over(site, older):
+    peer = MockPeer(site, STALL, (202, {"status": "accepted"}))  # Only its second try gets through.
+    site.agent("ada").outsider("slow", peer.url)
+    first = node_after(site, older)
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(site.send, "ada", "slow", "hello")
+        until(lambda: peer.requests)
+        assert node_after(site) != first
+    assert sending.result()["state"] == "delivered"
+    assert [message["state"] for message in site.log()] == ["delivered"]
 
 
 def test_only_a_higher_version_takes_over(site, older):

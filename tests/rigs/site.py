@@ -114,7 +114,7 @@ class Site:
     def cli(self, *arguments, check=True, stdin=None, cwd=None, env=None):
         done = subprocess.run(
             [*COMMAND, *map(str, arguments)],
-            env=self.env | {"PYTHONUTF8": "1"} | (env or {}),
+            env=self.env | (env or {}),
             cwd=cwd or self.work,
             input=stdin,
             capture_output=True,

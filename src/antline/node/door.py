@@ -41,6 +41,7 @@ class Door:
         self._token = Secret()
         self._scrape_token = Secret()
         self._sockets: set[web.WebSocketResponse] = set()
+        self._tool_calls: set[asyncio.Task[Any]] = set()
         self.app = web.Application(middlewares=[self._guard], client_max_size=MAX_REQUEST_BYTES)
         self.app.router.add_post("/api/{op}", self._serve_call)
         self.app.router.add_get("/link", self._serve_link)
@@ -57,6 +58,13 @@ class Door:
         self.port = self.node.page.port = self._runner.addresses[0][1]
         metrics.publish(self.node, self.port, self._scrape_token.text)
         return Address(self.port, self._token.text, os.getpid())
+
+    async def drain(self, timeout: float) -> None:
+        """Go on serving until no tool call, such as a send, is under way."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout):
+                while self._tool_calls:
+                    await asyncio.wait(self._tool_calls)
 
     async def close(self) -> None:
         with suppress(TimeoutError):
@@ -170,6 +178,9 @@ class Door:
     async def _answer(
         self, connection: Connection | None, op: str, body: bytes | msgspec.Raw
     ) -> dict[str, object]:
+        if op == "tool" and (task := asyncio.current_task()):
+            self._tool_calls.add(task)
+            task.add_done_callback(self._tool_calls.discard)
         try:
             try:
                 arguments = msgspec.json.decode(body, type=dict[str, Any])

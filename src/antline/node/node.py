@@ -76,6 +76,7 @@ class Node:
         self.refused_total: Counter[int] = Counter()
         self._listener = Listener(self)
         self._address: tuple[str, int] | None = None
+        self._closed = False
         self._listening = asyncio.Lock()
         self._retrying: asyncio.Task[None] | None = None
         self._apply(first_settings)
@@ -85,6 +86,7 @@ class Node:
         self.directory.start()
 
     async def close(self) -> None:
+        self._closed = True
         self.stopping.set()
         self.directory.stop()
         async with self._listening:
@@ -131,7 +133,7 @@ class Node:
         """Open, move or close the mesh port, as the settings now say. With no agent it is shut."""
         async with self._listening:
             mesh = self.settings.mesh
-            wanted = (mesh.host, mesh.port) if self.agents and not self.stopping.is_set() else None
+            wanted = (mesh.host, mesh.port) if self.agents and not self._closed else None
             if wanted == self._address and not self.port_problem:
                 return
             await self._listener.close()

@@ -18,6 +18,8 @@ from antline.node.ownership import Ownership
 
 log = logging.getLogger(__name__)
 
+DRAIN_S = 10  # A send ends within this. The successor waits twice as long.
+
 
 def serve(
     home: Home,
@@ -69,6 +71,7 @@ async def _run(
             raise NodeUnavailable(f"{home.lock} was deleted or moved, so the node has ended.")
         if ownership.has_successor:
             log.info("handing-over")
+            await door.drain(DRAIN_S)
         elif node.reopening:
             log.warning("store-replaced")
         else:
