@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+import subprocess
 import sys
 from contextlib import suppress
 
@@ -19,7 +20,7 @@ from tests.rigs.codex import CodexRig
 from tests.rigs.eventually import eventually
 from tests.rigs.script import another_step, answering
 from tests.rigs.site import has_ended
-from tests.rigs.waiting import until
+from tests.rigs.waiting import missing, program, until
 
 RELAYS = {"antline.hosts.claude_code", "antline.hosts.codex"}
 ASK = {"agent": "lily", "message": "Well?", "action": "do", "reply": "yes", "wait": 60}
@@ -89,12 +90,12 @@ def test_hosts_share_one_hub_which_outlives_the_first_and_ends_after_the_last(si
     until(lambda: has_ended(shared))
 
 
-def relayed(site, mode="auto", **env):
+def relayed(site, mode="auto", prefix=(), **env):
     """The official client in Claude Code's place."""
     host = {"ANTLINE_AGENT": "ada", "CLAUDE_CODE_SESSION_ID": "desk"}
-    arguments = ["-P", "-m", "antline.hosts.claude_code"]
+    command, *arguments = *prefix, sys.executable, "-P", "-m", "antline.hosts.claude_code"
     server = StdioServerParameters(
-        command=sys.executable, args=arguments, env=site.env | host | env, cwd=site.work
+        command=command, args=arguments, env=site.env | host | env, cwd=site.work
     )
     return Client(server, mode=mode)
 
@@ -200,3 +201,23 @@ async def test_while_no_hub_can_start_calls_fail_with_the_cause_and_later_they_w
         with suppress(MCPError):  # A start that began before may still fail.
             await text(client)
         assert '"name":"lily"' in await text(client)
+
+
+async def test_a_node_gets_the_environment_of_the_host_that_starts_it_and_not_the_hubs(site):
+    async with relayed(site, TEAM="first"):
+        await asyncio.to_thread(site.stop)
+        async with relayed(site, TEAM="second", CLAUDE_CODE_SESSION_ID="later"):
+            await eventually(lambda: is_running(site.home))
+            assert psutil.Process(site.pid).environ()["TEAM"] == "second"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The sandbox is a mount namespace")
+async def test_a_hub_in_a_sandbox_serves_no_other_host_and_starts_no_node(site):
+    unshare = [program("unshare"), "--map-root-user", "--mount"]
+    if subprocess.run([*unshare, "true"]).returncode:
+        missing("the right to make a mount namespace")
+    site.kill()
+    script = 'mount --bind -o ro "$0" "$0" && cd "$PWD" && exec "$@"'
+    async with relayed(site, prefix=[*unshare, "sh", "-c", script, str(site.work)]) as client:
+        assert "Read-only file system" in await text(client)
+    assert (published(site.home), is_running(site.home)) == (None, False)

@@ -3,9 +3,11 @@
 import asyncio
 import itertools
 import logging
+import os
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import aiohttp
@@ -46,14 +48,16 @@ class Link:
         home: Home | None = None,
         *,
         shell: Json | None = None,
+        environment: Mapping[str, str] = os.environ,
         timeout: float | None = None,
         reconnecting: bool = False,
         grace_s: float = 0,
     ) -> None:
-        """`shell` is the host's `whereabouts`, if not this process's. `timeout` bounds the wait
-        for the first try to connect, which then goes on unawaited. That try undoes an `antline
-        stop`, unless the host is only `reconnecting` or was started from an agent's shell.
-        `grace_s` is how long the node keeps the sessions if the link drops."""
+        """`shell` and `environment` are the host's `whereabouts` and variables, if not this
+        process's. `timeout` bounds the wait for the first try to connect, which then goes on
+        unawaited. That try undoes an `antline stop`, unless the host is only `reconnecting` or
+        was started from an agent's shell. The node keeps a dropped link's sessions for `grace_s`.
+        """
         self.home = home or Home()
         self.tools: list[dict[str, Any]] = []
         self.connected = False
@@ -66,6 +70,7 @@ class Link:
             self.hello["grace_s"] = grace_s
         self.inside = "inside" in self.hello
         self._may_undo_stop = not (self.inside or reconnecting)
+        self._start_node = partial(start_node, self.home, environment=environment)
         self._socket: Socket | None = None  # Set once it is greeted.
         self._first_try_s = timeout
         self._next_start, self._start_pause = 0.0, RESTART_S[0]
@@ -149,7 +154,7 @@ class Link:
         pause, first = RETRY_S[0], self._may_undo_stop
         if first and node_is_older(self.home):  # Only now, or two installs could take turns.
             with suppress(AntlineError, OSError):
-                await asyncio.to_thread(start_node, self.home)
+                await asyncio.to_thread(self._start_node)
         async with aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(socket_factory=unshared_socket)
         ) as http:
@@ -186,7 +191,7 @@ class Link:
         if time.monotonic() < self._next_start:
             raise NodeUnavailable(self.fault)
         try:
-            await asyncio.to_thread(start_node, self.home, unless_stopped=not first)
+            await asyncio.to_thread(self._start_node, unless_stopped=not first)
             if socket := await self._dial(http):
                 return socket
             raise NodeUnavailable(f"It started, and then ended. See {self.home.log}.")

@@ -38,6 +38,7 @@ class HostProcess:
             host,
             home,
             shell=self.whereabouts,
+            environment=self.environment,
             timeout=START_S,
             reconnecting=self.reconnecting,
             grace_s=GRACE_S,

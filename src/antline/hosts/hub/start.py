@@ -11,6 +11,8 @@ from contextlib import ExitStack, suppress
 
 from filelock import FileLock
 
+from antline.door.sandbox import require_no_sandbox
+from antline.errors import NodeUnavailable
 from antline.home import Home, write_atomically
 from antline.hosts.hub.address import address_file, connect, published
 from antline.shell import MARK
@@ -27,17 +29,26 @@ def find_or_start(home: Home, *, private: bool) -> bytes:
         if hub := connect(published(home)):
             hub.close()
             return address_file(home).read_bytes()
-        address = _spawn()
+        private = private or _is_confined()
+        address = _spawn(private)
         if not private:
             with suppress(OSError):
                 write_atomically(address_file(home), address)
         return address
 
 
-def _spawn() -> bytes:
+def _is_confined() -> bool:
+    try:
+        require_no_sandbox()
+    except NodeUnavailable:
+        return True
+    return False
+
+
+def _spawn(private: bool) -> bytes:
     hub = subprocess.Popen(
         [sys.executable, "-P", "-m", "antline.hosts.hub.server"],
-        cwd=os.path.abspath(os.sep),  # It outlives the host, and must not hold on to its folder.
+        cwd=None if private else os.path.abspath(os.sep),  # A shared hub outlives this folder.
         env={key: value for key, value in os.environ.items() if key != MARK},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
