@@ -81,7 +81,7 @@ class AgentSettings(Table, frozen=True):
 
 
 class FieldSettings(Table, frozen=True):
-    scope: Scope = "session"
+    scope: Scope | Literal["auto"] = "auto"
     directory: str = ".dsh-stigmergy"
     max_entries: Annotated[int, Meta(ge=1, le=50)] = 12
     max_text_chars: Annotated[int, Meta(ge=60, le=2000)] = 280

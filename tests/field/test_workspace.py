@@ -2,7 +2,7 @@
 
 import pytest
 
-from antline.field.workspace import workspace_of
+from antline.field.workspace import repository_id, workspace_of
 from tests.rigs.field import git, repository
 
 
@@ -48,3 +48,27 @@ def test_a_home_folder_that_is_a_repository_is_not_one_workspace(main, monkeypat
 def test_a_broken_git_file_makes_its_folder_the_workspace(tmp_path, content):
     (tmp_path / ".git").write_bytes(content)
     assert workspace_of(tmp_path / "src") == tmp_path.resolve()
+
+
+def test_clones_share_an_id_however_they_reach_their_origin(main, tmp_path):
+    git(main, "remote", "add", "origin", "unset")
+
+    def id_with(url):
+        git(main, "remote", "set-url", "origin", url)
+        return repository_id(main)
+
+    ways = (
+        "https://me:pw@Example.test/a/b.git/",
+        "git@example.test:a/b",
+        "ssh://example.test:22/a/b",
+    )
+    (same,) = set(map(id_with, ways))
+    assert id_with("https://example.test/a/c") != same
+    git(main, "clone", ".", tmp_path / "clone")
+    assert id_with(ways[0]) == repository_id(tmp_path / "clone")
+
+
+def test_a_repository_with_no_origin_keeps_its_id_when_it_moves(main, tmp_path):
+    before = repository_id(main)
+    assert repository_id(main.rename(tmp_path / "moved")) == before
+    assert repository_id(repository(tmp_path / "other")) != before

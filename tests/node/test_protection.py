@@ -173,7 +173,7 @@ def test_the_refusal_names_the_holder_the_title_and_how_to_ask(host, ada, lily, 
         'do not change it from a shell. To ask for it, use mesh_send to "ada".'
     )
     assert "or ask your user" in host.session("stranger", project).may_edit("src/a.py")
-    assert lily.may_edit("", "a\0b") is None
+    assert lily.may_edit("", "a\0b", "x/" * 50_000) is None
 
 
 def test_only_the_holder_and_the_subagents_below_it_may_edit(host, ada, project):
@@ -212,6 +212,14 @@ def test_two_that_edit_one_unclaimed_file_are_each_told_once(host, ada, lily, pr
     for each in (ada, lily):
         each.may_edit("src/a.py")
     assert ada.step() + lily.step() == ""
+
+
+def test_a_session_that_was_resumed_does_not_collide_with_itself(host, project):
+    for _ in range(2):
+        ada = host.session("desk", project)
+        ada.may_edit("src/a.py")
+        assert ada.step() == ""
+        ada.close()
 
 
 def test_a_refused_patch_and_a_holders_own_team_bring_no_notice(host, ada, lily, project):

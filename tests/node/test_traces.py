@@ -119,6 +119,20 @@ def test_scopes_nest_and_clear_takes_the_narrowest(site, tmp_path):
     assert cleared == ["session", "workspace", "fleet", None]
 
 
+@pytest.mark.parametrize(
+    ("setting", "scope"), [({}, "workspace"), ({"scope": "session"}, "session")]
+)
+def test_by_default_agents_write_to_the_workspace_and_other_sessions_to_their_own(
+    site, setting, scope
+):
+    host = BareHost(site.agent("lead").agent("lily").set("field", **setting).start())
+    lead, lily = host.session("desk", agent="lead"), host.session("other", agent="lily")
+    assert lead.leave("db", kind="decision") == f'Left "db" in the {scope} field.'
+    assert host.session("helper", root="desk").leave("k") == f'Left "k" in the {scope} field.'
+    assert host.session("stranger").leave("mine") == 'Left "mine" in the session field.'
+    assert len(read(lily)) == (2 if scope == "workspace" else 0)
+
+
 def test_the_commands_write_a_mirror_that_git_ignores_and_a_restart_keeps(site):
     repository(site.work)
     site.cli("trace", "leave", "决定", "Use \x1b[2J SQLite", "--detail", "a\nb", "--as", "kim")

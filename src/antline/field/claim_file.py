@@ -19,23 +19,25 @@ class ClaimFile(Mirror):
     def __init__(self, workspace: Path, outside_git: Path) -> None:
         super().__init__("workspace", outside_git, workspace)
         self._in_git = False
+        self._dot_git = str(workspace / ".git")
+        self._move_into_git()
 
     def refresh(self, now: float) -> None:
-        if not self._in_git:
+        # A team may start in an empty folder, and run `git init` later.
+        if not self._in_git and os.access(self._dot_git, os.F_OK):
             self._move_into_git()
         super().refresh(now)
 
     def write(self, key: str, trace: Trace | None, why: End | None = None) -> None:
         """Unlike a mirror, fail rather than keep in memory what no rival could see."""
         before = self.traces.get(key)
-        if self._has_lock:
+        if not self._no_lock:
             super().write(key, trace, why)
-        if self._unsaved or not self._has_lock:
+        if self._unsaved or self._no_lock:
             self._unsaved.clear()
             self.set(key, before)
-            raise StoreFailed(
-                f"{self.problem} Others would not see the change, so the claim was left as it was."
-            )
+            self.problem = self._no_lock or self.problem
+            raise StoreFailed(f"{self.problem} Others would not see the change, so none was made.")
 
     def follow(self, other: "ClaimFile") -> None:
         """If `other` is this very file in a project that has moved, carry on there."""
@@ -44,11 +46,10 @@ class ClaimFile(Mirror):
 
     def _catch_up(self) -> None:
         # A project that has gone may only have moved, and its claims with it.
-        if stamp(self.path) or os.path.isdir(self._project):
+        if not self.traces or stamp(self.path) or os.path.isdir(self._project):
             super()._catch_up()
 
     def _move_into_git(self) -> None:
-        """A team may start in an empty folder, and run `git init` later."""
         git = git_folder(self._project)
         if not git or (git != self._project and not worktree_at(self._project)):
             return

@@ -46,7 +46,8 @@ def plain(key: str) -> str:
 
 
 def target_of(trace: Trace) -> Target:
-    return Target(plain(trace.path or trace.key), trace.caseless, trace.inode)
+    # Other programs write keys too, and the index grows with the square of a path's length.
+    return Target(plain(trace.path or trace.key)[: 4 * MAX_KEY], trace.caseless, trace.inode)
 
 
 def covers(outer: Target, inner: Target) -> bool:

@@ -1,25 +1,24 @@
-"""Which sessions have lately edited which unclaimed files. No I/O."""
+"""Which sessions have lately edited which unclaimed files, each known by its holder. No I/O."""
 
 from collections import OrderedDict
-from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+
+from antline.field.trace import Claim
 
 WINDOW_S = 300
-Editor = TypeVar("Editor", bound=Hashable)
 
 
 @dataclass
-class _Edits(Generic[Editor]):
-    last: dict[Editor, float] = field(default_factory=dict)
-    told: set[frozenset[Editor]] = field(default_factory=set)
+class _Edits:
+    last: dict[Claim, float] = field(default_factory=dict)
+    told: set[frozenset[Claim]] = field(default_factory=set)
 
 
-class RecentEdits(Generic[Editor]):
+class RecentEdits:
     def __init__(self) -> None:
-        self._files: OrderedDict[str, _Edits[Editor]] = OrderedDict()  # Longest untouched first.
+        self._files: OrderedDict[str, _Edits] = OrderedDict()  # Longest untouched first.
 
-    def note(self, editor: Editor, file: str, now: float) -> list[Editor]:
+    def note(self, editor: Claim, file: str, now: float) -> list[Claim]:
         """Record an edit, and return the other editors with whom it newly collides.
 
         Two that keep editing one file are told once, not at each edit.

@@ -40,7 +40,7 @@ class Mirror(Board):
         self._lines = 0
         self._skipped: list[int] = []  # The numbers of the lines that are not records.
         self._unsaved: dict[str, Trace | End | None] = {}
-        self._has_lock = False
+        self._no_lock: str | None = None  # Why the last writer could have none.
 
     @property
     def only_in_memory(self) -> bool:
@@ -74,16 +74,14 @@ class Mirror(Board):
     def locked_if_free(self) -> Iterator[bool]:
         """Also yields True if there can be no lock, as then writing fails too, and says why."""
         with ExitStack() as held:
+            is_free, self._no_lock = True, None
             try:
                 self._make_folder()
                 held.enter_context(FileLock(self.path.with_name(".lock"), blocking=False))
             except Timeout:
                 is_free = False
             except OSError as error:
-                is_free, self.problem = True, f"{self.path} cannot be written: {error.strerror}."
-            else:
-                is_free = self._has_lock = True
-                held.callback(setattr, self, "_has_lock", False)
+                self._no_lock = f"{self.path} cannot be written: {error.strerror}."
             yield is_free
 
     def write(self, key: str, trace: Trace | None, why: End | None = None) -> None:

@@ -12,6 +12,8 @@ from antline.field.claims import Target, is_url, plain
 from antline.field.workspace import Worktree, worktree_at
 from antline.text import quote
 
+MAX_PATH = 4096  # Linux's. Each folder in a path costs a system call.
+
 
 class File:
     """A file or folder of this machine, which need not exist."""
@@ -45,11 +47,15 @@ class File:
         return self.target()
 
 
+def can_be_a_path(text: str) -> bool:
+    return 0 < len(text) <= MAX_PATH and "\0" not in text
+
+
 def readings(key: str, cwd: Path, worktree: Worktree) -> list[File]:
     """The files that a claim's key may mean: two if it is ambiguous, and none if it is no path."""
     if key.lower().startswith("file://"):
         key = url2pathname(urlsplit(key.replace("[", "%5B")).path)
-    if not key or is_url(key) or "\0" in key:
+    if is_url(key) or not can_be_a_path(key):
         return []
     key = key.replace("\\", "/")
     if key.startswith("~/"):

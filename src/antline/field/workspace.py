@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from antline.home import stamp
 
-_ORIGIN = re.compile(r'^\s*\[remote "origin"\][^[]*?^\s*url\s*=\s*"?(.*?)"?\s*$', re.M)
+_ORIGIN = re.compile(r'^\s*\[remote "origin"\][^[]*?^\s*url\s*=\s*"?([^\0\n]*?)"?\s*$', re.M)
 # A scheme, a login and a port are ways to reach a repository, and no part of its name.
 _REMOTE = re.compile(
     r"(?:\w[\w+]*://(?:[^/]*@)?([^/:]+)(?::\d+)?/|(?:[^/]*@)?([^/:]{2,}):(?!//))(.+)"
@@ -53,14 +53,21 @@ def git_folder(workspace: Path) -> Path | None:
 
 def repository_id(workspace: Path) -> str:
     """A name that the clones of one repository share, by their origin, and that outlives a move."""
-    git = git_folder(workspace)
-    origin = _ORIGIN.search(_text(git / "config")) if git else None
-    if origin and (remote := _REMOTE.fullmatch(origin[1])):
-        name = f"{remote[1] or remote[2]}/{remote[3].strip('/').removesuffix('.git')}".lower()
-    else:
-        source = origin and git_folder(workspace / origin[1].removeprefix("file://"))
-        found = stamp(source or git or workspace)
-        name = f"{platform.node()}:{found and found[0]}"
+    place, seen = workspace, set()
+    while (git := git_folder(place)) and git not in seen:
+        seen.add(git)
+        origin = _ORIGIN.search(_text(git / "config"))
+        if origin and (remote := _REMOTE.fullmatch(origin[1])):
+            path = remote[3].strip("/").removesuffix(".git")
+            return _digest(f"{remote[1] or remote[2]}/{path}".lower())
+        source = origin and Path(os.path.realpath(place / origin[1].removeprefix("file://")))
+        if source and git_folder(source):  # It was cloned from another on this machine.
+            place = source
+    found = stamp(git or place)
+    return _digest(f"{platform.node()}:{found and found[0]}")
+
+
+def _digest(name: str) -> str:
     return hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
 
 

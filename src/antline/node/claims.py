@@ -57,19 +57,19 @@ class Claims:
     def lineage(self, session: OpenSession) -> set[Claim]:
         """The holders whose files a session may edit: itself, those above it, and its agent."""
         holders = {session.holder, self._sessions[session.state.root].holder}
-        above: OpenSession | None = session
-        while above := above and above.connection.sessions.get(above.state.facts.parent or ""):
-            if above.holder in holders:
-                break
+        above = session.connection.sessions.get(session.state.facts.parent or "")
+        while above and above.holder not in holders:
             holders.add(above.holder)
+            above = above.connection.sessions.get(above.state.facts.parent or "")
         return holders | {self.named(session.agent.name)} if session.agent else holders
 
-    def is_open(self, holder: Claim) -> bool:
-        return any(session.holder == holder for session in self._sessions)
+    def session_of(self, holder: Claim) -> OpenSession | None:
+        """The newest, as one that reconnects is there twice for a while."""
+        return next((x for x in reversed(list(self._sessions)) if x.holder == holder), None)
 
     def is_dead(self, holder: Claim) -> bool:
         """Whether it is a session of this node that is known to have ended."""
-        return self._may_be_dead(holder) and not self.is_open(holder)
+        return self._may_be_dead(holder) and not self.session_of(holder)
 
     def watch(self, board: Board) -> None:
         """Check a board if it has changed: a dead session's claim may have come into it."""

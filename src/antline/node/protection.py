@@ -11,7 +11,7 @@ from antline.field import claims as rules
 from antline.field.claims import ClaimIndex, Target
 from antline.field.edits import RecentEdits
 from antline.field.local import LocalBoard
-from antline.field.paths import File
+from antline.field.paths import File, can_be_a_path
 from antline.field.trace import Claim, Trace
 from antline.field.workspace import repository_id
 from antline.node.boards import Boards
@@ -23,7 +23,7 @@ LookUp = Callable[[ClaimIndex, Target], Iterator[Trace]]
 class Protection:
     def __init__(self, boards: Boards) -> None:
         self._boards = boards
-        self._edits: RecentEdits[OpenSession] = RecentEdits()
+        self._edits = RecentEdits()
 
     def check_claim(
         self,
@@ -50,7 +50,7 @@ class Protection:
         self._boards.at_work(session)
         self._boards.workspace(session.workspace)
         allowed, unclaimed = self._boards.claims.lineage(session), []
-        for file in (File(path, session.cwd) for path in paths if path and "\0" not in path):
+        for file in (File(path, session.cwd) for path in paths if can_be_a_path(path)):
             found = list(self._on_file(file, ClaimIndex.covering))
             if rival := self._first_rival(found, allowed):
                 editor = session.agent.name if session.agent else None
@@ -62,8 +62,8 @@ class Protection:
         return None
 
     def _note_edit(self, session: OpenSession, file: File) -> None:
-        for other in self._edits.note(session, file.identity, time.monotonic()):
-            if self._boards.claims.is_open(other.holder):
+        for holder in self._edits.note(session.holder, file.identity, time.monotonic()):
+            if other := self._boards.claims.session_of(holder):
                 session.view.also_edited(other.author, file.target_in(session.workspace).path)
                 other.view.also_edited(session.author, file.target_in(other.workspace).path)
 

@@ -159,6 +159,8 @@ class Traces:
         scope = self._boards.settings.scope
         if call.claim or not caller.hosted:
             return "workspace"
+        if scope == "auto":
+            return "workspace" if caller.agent else "session"
         return scope
 
     async def _change(

@@ -12,8 +12,8 @@ from antline import tools
 from antline.core.message import Message
 from antline.errors import NotFound
 from antline.field.board import Board, tier
-from antline.field.mirror import Mirror
-from antline.field.trace import Trace
+from antline.field.local import LocalBoard
+from antline.field.trace import End, Trace
 from antline.node import toolbox
 from antline.node.dispatch import Call, op
 from antline.node.node import Node
@@ -100,7 +100,7 @@ async def clear_trace(call: Call, request: asks.ClearTrace) -> None:
         if current and current.updated_at / 1000 != request.updated_at:
             raise NotFound("That trace has just been rewritten, so it was not cleared.")
 
-    await found.change(request.key, remove, time.time())
+    await found.change(request.key, remove, time.time(), End.FORCED)
     boards.changed(found)
 
 
@@ -146,4 +146,4 @@ def _handle(board: Board) -> str:
 
 def _place(board: Board) -> str | None:
     """The name of the project's folder."""
-    return board.path.parent.parent.name if isinstance(board, Mirror) else None
+    return board.root.name if isinstance(board, LocalBoard) else None
