@@ -4,6 +4,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from antline import AsyncClient, ClaimHeld, Client, InvalidInput
+from antline.door.start import is_running
 from tests.rigs.waiting import until
 
 
@@ -34,9 +35,8 @@ async def test_of_racing_claims_one_wins_and_the_others_learn_who(site):
 def test_a_claim_survives_the_node_and_ends_with_its_client(site, ada):
     with Client("lily") as lily:
         lily.leave("deploy", "Deploying", claim=True)
-        first = site.pid
         site.kill()
-        until(lambda: site.pid != first)
+        until(lambda: is_running(site.home))
         with pytest.raises(ClaimHeld):
             ada.clear("deploy")
     until(lambda: not ada.read())

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from antline import AsyncClient, Client, NoReply
+from antline.door.start import is_running
 from tests.rigs.eventually import eventually
 from tests.rigs.waiting import until
 
@@ -168,9 +169,8 @@ def test_a_loop_goes_on_after_the_node_is_killed_or_stopped_in_its_body(site, ad
         got.append(message.body)
         if message.body == "a":
             site.send("lily", "ada", "d", "do")
-            first = site.pid
             site.kill()
-            until(lambda: site.pid != first)  # noqa: B023
+            until(lambda: is_running(site.home))
         elif message.body == "c":
             site.stop()
     restarter.join()

@@ -238,7 +238,7 @@ async def test_the_breakers_notice_from_a_slow_node_is_in_time_for_the_last_hook
     event = {"session_id": "desk", "agent_id": "", "prompt_id": "1", "prompt": RING}
     event["transcript_path"] = str(site.folder / "transcript.jsonl")
     async with Link("claude", site.home) as link:
-        claude = ClaudeCode(link, process)
+        claude = ClaudeCode(link, process, ask_to_ring=lambda: None)
         said = [await claude.hook(event | {"name": x}, {}) for x in ("UserPromptSubmit", "Stop")]
         await claude.close("desk")
     assert "antline resume ada" in "".join(each.get("systemMessage", "") for each in said)

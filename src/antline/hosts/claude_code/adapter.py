@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from antline.hosts.claude_code import doorbell, permissions
 from antline.hosts.claude_code.plugin import TELLS_MODE
 from antline.hosts.claude_code.process import current_session, idle_since, typed_since
 from antline.hosts.claude_code.transcript import Transcript
+from antline.hosts.hooked import RING_LINE
 from antline.hosts.hooked.adapter import Adapter, HostProcess, hook_output
 from antline.hosts.hooked.conversation import Conversation
 from antline.hosts.hooked.history import Json
@@ -32,7 +33,7 @@ _NO_TURN = {
 
 async def serve(home: Home, process: HostProcess, relay: Streams) -> None:
     async with process.link(ClaudeCode.host, home) as link:
-        await ClaudeCode(link, process).serve(relay)
+        await ClaudeCode(link, process, lambda: relay[1].write(RING_LINE)).serve(relay)
 
 
 class ClaudeCode(Adapter):
@@ -41,7 +42,8 @@ class ClaudeCode(Adapter):
     host = "claude"
     model_mark = "claudecode/toolUseId"
 
-    def __init__(self, link: Link, process: HostProcess) -> None:
+    def __init__(self, link: Link, process: HostProcess, ask_to_ring: Callable[[], object]) -> None:
+        self._ask_to_ring = ask_to_ring
         environment = self._environment = process.environment
         super().__init__(link, process, environment.get("ANTLINE_AGENT") or None)
         self._root_id = current_session(process)
@@ -58,7 +60,7 @@ class ClaudeCode(Adapter):
         self.instructions = ""  # Claude Code may add them turns late, so the first step does.
 
     async def watch_host(self) -> None:
-        self._cannot_wake = await doorbell.fault(self._environment)
+        self._cannot_wake = await self._socket_fault()
         await self.listed.wait()  # Until then, a wake would find no hook to call.
         if self._root_id:
             await self._root(self._root_id)
@@ -115,7 +117,7 @@ class ClaudeCode(Adapter):
                 if event["name"] == "Stop":
                     conversation.answered()
                 if self._cannot_wake:  # One more try for each turn, as the cause may have gone.
-                    await self._restore_wakes(conversation, await doorbell.fault(self._environment))
+                    await self._restore_wakes(conversation, await self._socket_fault())
                 conversation.end_turn()
         text = conversation.hand_over()
         # Claude Code puts a label before the text, and a header must start its line.
@@ -182,13 +184,17 @@ class ClaudeCode(Adapter):
 
     async def _ring(self, root: Conversation) -> None:
         """Is cancelled when the ring is taken up. It may wait behind a turn for any time."""
-        if not (fault := await doorbell.ring(self._environment)):
+        if not (fault := await self._socket_fault()):
+            self._ask_to_ring()
             stepped = None
             while root.running or stepped != self._stepped:
                 stepped = self._stepped
                 await asyncio.sleep(OVERDUE_S)
         self._cannot_wake = fault or OVERDUE
         await root.session.open(cannot_wake=self._cannot_wake)
+
+    async def _socket_fault(self) -> str | None:
+        return await asyncio.to_thread(doorbell.fault, self._environment)
 
     async def _restore_wakes(self, root: Conversation, fault: str | None = None) -> None:
         if self._ringing:

@@ -4,9 +4,8 @@ A ring holds no mail. It makes Claude Code run our prompt hook, which then asks 
 mail, or cancels the turn if there is none. So a ring that is held up or dropped loses nothing.
 """
 
-import asyncio
 import json
-import secrets
+import os
 import socket
 import sys
 from collections.abc import Mapping
@@ -23,25 +22,25 @@ def is_ring(prompt: str) -> bool:
     return prompt.startswith(RING)
 
 
-async def ring(environment: Mapping[str, str]) -> str | None:
-    """Returns the fault, if there is one. The socket never says that a message was taken."""
+def ring() -> None:
+    """Ring from the relay: a session that bypasses permissions hears only its own children."""
     # Claude Code drops a message that repeats the last one.
-    message = {"role": "user", "content": f"{RING} ({secrets.token_hex(2)})"}
-    return await _send(environment, {"type": "user", "priority": "later", "message": message})
+    message = {"role": "user", "content": f"{RING} ({os.urandom(2).hex()})"}
+    _send(os.environ, {"type": "user", "priority": "later", "message": message})
 
 
-async def fault(environment: Mapping[str, str]) -> str | None:
+def fault(environment: Mapping[str, str]) -> str | None:
     """Why no ring could be sent, found without sending one."""
-    return await _send(environment)
+    return _send(environment)
 
 
-async def _send(environment: Mapping[str, str], *frames: object) -> str | None:
+def _send(environment: Mapping[str, str], *frames: object) -> str | None:
     if not (address := environment.get("CLAUDE_CODE_MESSAGING_SOCKET")):
         return "this Claude Code has no messaging socket"
     greeting = {"type": "auth", "token": environment.get("CLAUDE_CODE_MESSAGING_TOKEN")}
     data = "".join(f"{json.dumps(frame)}\n" for frame in (greeting, *frames)).encode()
     try:
-        await asyncio.to_thread(_write, address, data)
+        _write(address, data)
     except OSError as error:
         return f"Claude Code's messaging socket failed ({error.strerror or error})"
     return None

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from antline.home import Home
-from antline.hosts.hooked import HOOK_TOOL
+from antline.hosts.hooked import HOOK_TOOL, RING_LINE
 from antline.hosts.hub.address import HubAddress, connect, published
 
 START_S = 60
@@ -26,10 +26,16 @@ SETUP = ("initialize", "notifications/initialized", "subscriptions/listen", "too
 CUT_OFF = "antline's hub ended during this call, which may or may not have taken effect."
 
 
-def run(module: str, folder: Path, whereabouts: dict[str, object]) -> None:
+def run(
+    module: str,
+    folder: Path,
+    whereabouts: dict[str, object],
+    on_ring: Callable[[], object] = lambda: None,
+) -> None:
     """Serve the host that started this process, until it closes standard input.
 
-    `module` has the host's adapter. The rest is for the hub's HostProcess.
+    `module` has the host's adapter, which can have `on_ring` run here, in the host's own child.
+    The rest is for the hub's HostProcess.
     """
     process = {
         "module": module,
@@ -46,7 +52,7 @@ def run(module: str, folder: Path, whereabouts: dict[str, object]) -> None:
         hub = relay.attach(reconnecting=False)
     except ConnectionError as error:
         sys.exit(str(error))
-    threading.Thread(target=relay.pass_answers, args=[hub], daemon=True).start()
+    threading.Thread(target=relay.pass_answers, args=[hub, on_ring], daemon=True).start()
     with suppress(KeyboardInterrupt):
         relay.pass_requests()
     os._exit(0)  # The other thread may be writing, which an orderly exit would trip over.
@@ -89,11 +95,13 @@ class Relay:
                 self._send(line)
             self._asked.set()
 
-    def pass_answers(self, hub: socket.socket) -> None:
+    def pass_answers(self, hub: socket.socket, on_ring: Callable[[], object]) -> None:
         while True:
             with suppress(OSError), hub, hub.makefile("rb") as lines:
                 for line in lines:
-                    if line.endswith(b"\n"):  # Or the hub died while writing it.
+                    if line == RING_LINE:
+                        on_ring()
+                    elif line.endswith(b"\n"):  # Or the hub died while writing it.
                         self._answer(json.loads(line), line)
             with self._sending:
                 self._hub = None
