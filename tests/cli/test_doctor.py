@@ -191,7 +191,7 @@ async def test_an_adapter_that_answers_but_starts_no_turn_is_found_stalled(ada):
         await eventually(lambda: not ada.status("ada")["wakeable"])
         report = await asyncio.to_thread(Report, ada)
     assert report.blocking == ["adapter-stalled"]
-    assert "did not act on 3 wakes" in report["adapter-stalled"]
+    assert "has not acted on three wakes" in report["adapter-stalled"]
 
 
 def test_a_host_that_is_set_up_for_another_home_is_pointed_out(ada, new_site):
