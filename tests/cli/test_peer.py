@@ -1,3 +1,4 @@
+import os
 import shlex
 import socket
 import subprocess
@@ -26,7 +27,7 @@ def test_two_nodes_pair_by_export_piped_to_add(new_site):
         "reply": "no",
         "ref": None,
     }
-    assert mail.items() >= {**expected, "body": text}.items()
+    assert mail.items() >= {**expected, "body": text.replace("\n", os.linesep)}.items()
     there.cli("peer", "remove", "lily")
     assert here.json("send", "--as", "lily", "ada", "hi", check=False)["status"] == "unauthorized"
 

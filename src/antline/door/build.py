@@ -14,6 +14,7 @@ from antline.home import Home
 
 class Build(NamedTuple):
     pid: int
+    parent: int  # On Windows, a virtual environment's python.exe starts the real one as its child.
     version: str
     path: str  # A file of the install, and when that was written.
     installed_ns: int
@@ -22,7 +23,9 @@ class Build(NamedTuple):
 
 def this_build(proxies: dict[str, str]) -> Build:
     path = os.path.realpath(version.__file__)
-    return Build(os.getpid(), version.VERSION, path, os.stat(path).st_mtime_ns, proxies)
+    return Build(
+        os.getpid(), os.getppid(), version.VERSION, path, os.stat(path).st_mtime_ns, proxies
+    )
 
 
 def node_build(home: Home) -> Build | None:

@@ -92,10 +92,8 @@ def _launch(home: Home, environment: Mapping[str, str], deadline: float, *option
 
 
 def _is_the_node(home: Home, child: subprocess.Popen[bytes]) -> bool:
-    if sys.platform == "win32":  # A virtual environment's python.exe has the real one as its child.
-        return not node_is_older(home) and is_running(home)
     build = node_build(home)
-    return bool(build and build.pid == child.pid) and is_running(home)
+    return bool(build and child.pid in (build.pid, build.parent)) and is_running(home)
 
 
 def _cause(child: subprocess.Popen[bytes], complaints: IO[bytes]) -> str:
