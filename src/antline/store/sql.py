@@ -1,5 +1,6 @@
 """Every statement that the node runs on its store, by name."""
 
+from antline.core.effects import Guards
 from antline.core.message import Message
 
 NODE_ID = "SELECT id FROM node"
@@ -39,8 +40,9 @@ LAST_PRUNE = "SELECT at, window_s FROM last_prune"
 SET_LAST_PRUNE = "REPLACE INTO last_prune VALUES (1, ?, ?)"
 
 # Agents and their turns.
-AGENTS = "SELECT * FROM agents"
-SAVE_AGENT = "REPLACE INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_GUARDS = ", ".join(Guards._fields)
+AGENTS = f"SELECT name, {_GUARDS} FROM agents"
+SAVE_AGENT = f"REPLACE INTO agents (name, {_GUARDS}) VALUES (?{', ?' * len(Guards._fields)})"
 ADD_TURN = "INSERT INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 DELETE_OLD_TURNS = "DELETE FROM turns WHERE ended < ?"
 
