@@ -29,6 +29,7 @@ def test_a_store_of_each_format_opens_whole(site, new_site, dump):
         ("請審查 the plan", "answered"),
         ("Looks good 🐉", "pending"),
     ]
+    assert [each["question"] for each in site.log()] == ["answered", None]
     assert site.inbox("lily") == ["Looks good 🐉"]
     assert site.status("ada")["paused"]
     assert [each["name"] for each in site.call("status")["conflicts"]] == ["hermes"]

@@ -67,6 +67,7 @@ class AgentSettings(Table, frozen=True):
     runaway_limit: Count = 4
     max_fetches_per_turn: Count = 20
     max_pending: Positive = 1000
+    overdue_s: Annotated[float, Meta(ge=0.1, le=1e9)] = 1800
     preset: Text | None = None
     session_id: Text | None = None
     workspace: Text | None = None

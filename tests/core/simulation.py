@@ -12,7 +12,7 @@ import sys
 from collections import Counter
 from contextlib import suppress
 
-from antline.core import delivery, effects, machine, turns
+from antline.core import delivery, effects, guards, lifecycle, machine, turns
 from antline.core.agent import Agent
 from antline.core.message import Message
 from antline.core.policy import classify
@@ -27,8 +27,8 @@ LIMIT, CAP, FETCHES = 3, 2, 4
 
 def settings(name):
     wake = tuple(each for each in NAMES if (each, name) != ("cy", "ada"))
-    guards = {"runaway_limit": LIMIT, "max_injected_per_turn": CAP, "max_fetches_per_turn": FETCHES}
-    return AgentSettings(wake=wake, offline="keep", **guards)
+    limits = {"runaway_limit": LIMIT, "max_injected_per_turn": CAP, "max_fetches_per_turn": FETCHES}
+    return AgentSettings(wake=wake, offline="keep", **limits)
 
 
 class Host:
@@ -42,7 +42,7 @@ class Host:
         self.holding = set()  # Given to it, and not yet in its history.
         self.owed = set()  # In its history, and not yet confirmed.
         self.wait = None
-        self.joined = 0
+        self.joined = self.quiet_steps = 0
         self.last_mail = 0
 
 
@@ -58,12 +58,12 @@ class World:
     # The node.
 
     def boot(self):
-        self.agents, self.timers = {name: Agent(name) for name in NAMES}, {}
+        self.agents, self.timers = {name: Agent(name, self.store.get) for name in NAMES}, {}
         for name, agent in self.agents.items():
-            self.handle(agent, turns.restore, self.guards[name])
-            self.handle(agent, turns.configure, settings(name))
+            self.handle(agent, lifecycle.restore, self.guards[name])
+            self.handle(agent, guards.configure, settings(name))
         for message in self.pending.values():
-            turns.restore_mail(self.agents[message.recipient], message.lane, message.seq)
+            lifecycle.restore_mail(self.agents[message.recipient], message.lane, message.seq)
 
     def handle(self, agent, event, *arguments):
         self.events += 1
@@ -145,7 +145,7 @@ class World:
     def a_command_fetches_and_dies(self):
         agent = self.agents[self.random.choice(NAMES)]
         if not agent.away:
-            self.handle(agent, delivery.fetch, None, False, self.store.get)
+            self.handle(agent, delivery.fetch, None, False)
 
     # Hosts.
 
@@ -165,7 +165,7 @@ class World:
             holding=(*host.holding, *host.owed),
         )
         host.state, host.woken = SessionState(facts, self.now), False
-        self.tell(host, turns.opened, (host.root or host).state)
+        self.tell(host, lifecycle.opened, (host.root or host).state)
 
     def a_session_opens(self, agent=None, kind=None):
         kind = kind or self.random.choice(["model", "model", "model", "mcp", "headless"])
@@ -189,12 +189,12 @@ class World:
     def a_session_closes(self, host=None):
         for each in self.family(host or self.random.choice(self.hosts)) if self.hosts else ():
             self.confirm(each)
-            self.tell(each, turns.closed)
+            self.tell(each, lifecycle.closed)
             self.hosts.remove(each)
 
     def a_link_drops_and_returns(self):
         if host := self.some(lambda each: not each.root and self.family(each) == [each]):
-            self.tell(host, turns.disconnected, 5)
+            self.tell(host, lifecycle.disconnected, 5)
             self.mail_arrives()
             host.paid, host.joined = True, 0
             self.connect(host)
@@ -205,9 +205,9 @@ class World:
             for host in reversed(self.family(root)):
                 self.record(host)
                 self.confirm(host)
-                self.tell(host, turns.leave)
+                self.tell(host, lifecycle.leave)
                 host.agent, host.woken, host.paid = name, False, True
-                self.tell(host, turns.join, root.state)
+                self.tell(host, lifecycle.join, root.state)
 
     def a_host_freezes_or_thaws(self):
         if roots := [host for host in self.hosts if not host.root]:
@@ -223,7 +223,7 @@ class World:
         report = Step(host.id, holding=(*host.holding, *host.owed), **flags)
         if (decisions := self.tell(host, turns.step, report)) is None:
             return None
-        mail = self.tell(host, delivery.for_step, decisions, 900, self.store.get)
+        mail = self.tell(host, delivery.for_step, decisions, 900)
         self.take(host, mail)
         return mail
 
@@ -271,13 +271,17 @@ class World:
     def a_turn_goes_on(self):
         if host := self.some(lambda each: each.busy and not each.wait):
             self.record(host)
-            host.joined += len(self.step(host).messages)
-            assert host.joined <= CAP, "more mail joined a turn than its cap allows"
+            joining = [x for x in self.step(host).messages if x.kind != "cancellation"]
+            host.quiet_steps += 1
+            if joining:
+                late = host.quiet_steps >= 5 and len({x.sender for x in joining}) == 1
+                assert late or host.joined + len(joining) <= CAP, "a turn's cap was passed"
+                host.joined, host.quiet_steps = host.joined + len(joining), 0
 
     def a_model_fetches(self):
         if host := self.some(lambda each: each.busy and not each.root):
             with suppress(NotAllowed):
-                self.take(host, self.tell(host, delivery.fetch, True, self.store.get))
+                self.take(host, self.tell(host, delivery.fetch, True))
 
     def an_mcp_client_calls(self):
         if host := self.some(lambda each: each.kind == "mcp"):
@@ -320,7 +324,7 @@ class World:
     def a_person_pauses_or_resumes(self, name=None):
         if not name and self.random.random() < 0.3:
             self.paused.add(name := self.random.choice(NAMES))
-            self.handle(self.agents[name], turns.pause)
+            self.handle(self.agents[name], guards.pause)
         else:
             self.paused.discard(name := name or self.random.choice(NAMES))
             self.turns[name] = 0

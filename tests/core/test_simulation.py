@@ -2,7 +2,7 @@
 
 import pytest
 
-from antline.core import machine, turns
+from antline.core import lifecycle, machine
 from antline.core.agent import Agent
 from antline.core.session import SILENCE_S, Input, SessionState
 from tests.core.simulation import simulate
@@ -30,11 +30,12 @@ def each_call_restarts_the_silence(session, now):
     session.last_call = now
 
 
-def loans_outlive_a_binding(agent, session, leave=turns.leave):
+def loans_outlive_a_binding(agent, session, leave=lifecycle.leave):
     loans = {seq: x for seq, x in agent.mailbox.loans.items() if x.borrower is session}
     leave(agent, session)
     for seq, loan in loans.items():
         agent.mailbox.lend(loan.lane, seq, loan.decision, session)
+    return []
 
 
 @pytest.mark.parametrize(
@@ -43,8 +44,8 @@ def loans_outlive_a_binding(agent, session, leave=turns.leave):
         (Agent, "session_for", newest_takes_all, "could be woken"),
         (machine, "_act_on", only_wakes_are_timed, "frozen session holds mail"),
         (SessionState, "refill", each_call_restarts_the_silence, "starved"),
-        (turns, "_end_waits", lambda agent, session: None, "wait outlives its session"),
-        (turns, "leave", loans_outlive_a_binding, "loan is stranded"),
+        (lifecycle, "_end_waits", lambda agent, session: None, "wait outlives its session"),
+        (lifecycle, "leave", loans_outlive_a_binding, "loan is stranded"),
     ],
 )
 def test_a_fault_that_is_put_back_is_found(monkeypatch, place, name, fault, finding):

@@ -99,7 +99,7 @@ def test_an_end_closes_its_own_id_and_not_its_ref(here, there):
     [
         ([(502, b"Bad Gateway"), HANG_UP, ACCEPTED], 3, "delivered"),
         ([HANG_UP, (200, {"status": "duplicate"})], 2, "delivered"),
-        ([(502, b"")], 3, "http-502"),
+        ([(502, b"")], 3, "unconfirmed"),
         ([(503, {"status": "busy"}), ACCEPTED], 1, "http-503"),
         ([(429, {"code": "cap"}), DSH_DUPLICATE], 1, "inbox-full"),
         ([HANG_UP, DSH_DUPLICATE], 2, "unconfirmed"),
@@ -135,7 +135,7 @@ async def test_sends_that_are_made_together_arrive_in_order_on_a_slow_link(here)
 def test_a_stalled_peer_uses_up_the_budget_and_the_message_may_have_arrived(here):
     peer = mock(here, STALL)
     result = here.send("lily", "mock", "hello")
-    assert (result["state"], result["status"], len(peer.requests)) == ("error", "timeout", 3)
+    assert (result["state"], result["status"], len(peer.requests)) == ("error", "unconfirmed", 3)
     assert "may have arrived" in result["detail"]
 
 
@@ -146,7 +146,7 @@ def test_a_send_that_the_node_did_not_live_to_finish_is_not_called_delivered(her
         until(lambda: peer.requests and here.log())
         here.kill()
         assert b"may or may not" in send.communicate()[1]
-    assert [each["state"] for each in here.start().log()] == ["unknown"]
+    assert [each["state"] for each in here.start().log()] == ["unconfirmed"]
 
 
 def test_https_is_verified_and_loopback_never_goes_through_a_proxy(site, certificate):

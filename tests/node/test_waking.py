@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from antline import Client
-from antline.core import machine, turns
+from antline.core import lifecycle, machine
 from tests.rigs.in_process import InProcess
 
 
@@ -37,7 +37,7 @@ class Adapter:
 
 @pytest.fixture
 async def host(site, monkeypatch):
-    monkeypatch.setattr(turns, "RECONNECT_S", 3600)
+    monkeypatch.setattr(lifecycle, "RECONNECT_S", 3600)
     host = Adapter(site.agent("ada", wake=["lily"]).agent("lily"))
     await host.restart()
     yield host
@@ -105,7 +105,7 @@ async def test_mail_that_comes_before_the_host_is_back_is_not_refused(host):
 async def test_a_host_that_does_not_return_is_waited_for_only_after_one_restart(host, monkeypatch):
     await host.open("desk")
     with monkeypatch.context() as patch:
-        patch.setattr(turns, "RECONNECT_S", 0.05)
+        patch.setattr(lifecycle, "RECONNECT_S", 0.05)
         await host.restart()
     assert (await host.send("Anyone?"))["status"] == "unreachable"
     await host.restart()

@@ -18,6 +18,7 @@ class Message(Struct, frozen=True):
     reply: Reply
     ref: str | None
     receipt: int = 0  # The node's own number for it: a peer may use one id twice.
+    cause: str | None = None  # Set in a notice: what became of the question in its `ref`.
 
 
 class Share(Struct, frozen=True):
@@ -31,7 +32,7 @@ class Share(Struct, frozen=True):
 class Sent(Struct, frozen=True):
     """`state` is "error" only inside a SendFailed. `detail` says whether anyone was woken."""
 
-    state: Literal["delivered", "stored", "error"]
+    state: Literal["delivered", "stored", "queued", "error"]
     status: str
     message_id: str | None
     to: str
@@ -39,6 +40,7 @@ class Sent(Struct, frozen=True):
     mode: str | None = None
     reason: str | None = None
     results: tuple[Share, ...] = ()
+    cause: str | None = None  # Why the question has stalled, if it has.
 
 
 class Peer(Struct, frozen=True):
@@ -84,3 +86,8 @@ class NoReply(_Unfinished):
     """The question was accepted, but not answered in time. A late reply arrives as mail."""
 
     code = "no-reply"
+
+    @property
+    def cause(self) -> str | None:
+        """Why the question has stalled, or "cancelled". None if it is still open."""
+        return self.sent.cause

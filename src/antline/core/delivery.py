@@ -1,25 +1,32 @@
 """Events that move mail: it arrives, is lent to whoever will show it, and is confirmed.
 
-Apply each with `machine.handle`. The core keeps only numbers, so the caller passes `read`.
+Apply each with `machine.handle`.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
 
-from antline.core import prompt
+from antline.core import asking, guards, owing, prompt
 from antline.core.agent import Agent
 from antline.core.deadline import Deadline
-from antline.core.effects import Wait, WaitEnded
+from antline.core.effects import Discarded, Wait, WaitEnded
 from antline.core.message import Lane, Message
 from antline.core.policy import AWAITED, FETCHED, JOINED, Decision
-from antline.core.session import SessionState
-from antline.core.turns import count_turn
+from antline.core.questions import Stall
+from antline.core.session import SessionState, Turn
 from antline.errors import NotAllowed
 from antline.protocol.adapters import TEXT_LIMIT
 from antline.text import size
 
 RECEIPT_S = 10  # For a command to confirm what it printed.
-Read = Callable[[int], Message | None]
+STEPS_APART = 5  # Of the messages that join a turn past its cap.
+
+
+class Arrival(NamedTuple):
+    decision: Decision | None  # None if no session is live.
+    stalled: Stall | None = None  # For a question.
 
 
 @dataclass
@@ -38,46 +45,52 @@ class Mail:
         return [message.seq for message in self.messages]
 
 
-def arrived(agent: Agent, message: Message) -> Decision | None:
-    """A message is on disk. Returns how it will be shown, or None if no session is live."""
+def arrived(agent: Agent, message: Message) -> Arrival:
+    """A message is on disk. Returns what its sender is to be told."""
     agent.mailbox.add(message.lane, message.seq)
-    if wait := agent.waits.pop((message.sender, message.ref), None):
-        _lend(agent, [message], wait.session, wait.hosted, AWAITED)
-        agent.effects.append(WaitEnded(wait, message))
-        return AWAITED
-    session = agent.session_for(message.route)
-    return agent.decision(message.lane, session) if session else None
+    asking.arrived(agent, message)
+    stalled = owing.arrived(agent, message) if message.question else None
+    if wait := agent.waits.get((message.sender, message.ref)):
+        _end_with(agent, wait, message)
+    for wait in list(agent.waits.values()) if message.question else ():
+        _give_way(agent, wait, [message])
+    if message.seq in agent.mailbox.loans:
+        return Arrival(AWAITED)
+    if not (session := agent.session_for(message.route)):
+        return Arrival(None, stalled)
+    decision = agent.decision(message.lane, session)
+    if decision.reason == "busy" and not _fits_next_step(agent, session, message):
+        decision = Decision("steer", "turn-full")
+    return Arrival(decision, stalled)
 
 
 def for_step(
-    agent: Agent, session: SessionState, decisions: Mapping[Lane, Decision], room: int, read: Read
+    agent: Agent, session: SessionState, decisions: Mapping[Lane, Decision], room: int
 ) -> Mail:
     """Lend the mail for a step, and say how much is left if the model has not been told that."""
-    if not decisions or agent.withholds_mail(session):
-        return Mail()
-    turn = session.turn
+    lines, session.lines, turn = session.lines, [], session.turn
     session.refill(agent.now)
-    if not turn and refusal(agent, session):  # There, only the cap on fetches ends a conversation.
-        return Mail()
-    mid_turn = turn is not None and (turn.steps > 1 or turn.cause == "unknown")
-    waiting, queue = agent.mailbox.queue(decisions, agent.wake_list, mid_turn=mid_turn)
-    most = agent.settings.max_injected_per_turn - turn.joined if turn and mid_turn else waiting
-    mail = _fill(queue, most, room, read)
+    # Where there are no turns, only the cap on fetches ends a conversation.
+    if not decisions or agent.withholds_mail(session) or (not turn and refusal(agent, session)):
+        return Mail([], lines)
+    room -= sum(map(size, lines))
+    if turn and (turn.steps > 1 or turn.cause == "unknown"):
+        waiting, mail = _joining(agent, session, turn, decisions, room)
+    else:
+        waiting, queue = agent.mailbox.queue(decisions, agent.wake_list, mid_turn=False)
+        mail = _fill(agent, _read(agent, queue), room)
+        session.fetches += bool(mail.messages and not turn)
     _account(agent, session, mail.messages)
     for message in mail.messages:
-        agent.mailbox.lend(message.lane, message.seq, decisions[message.lane], session)
-    if not turn:
-        session.fetches += bool(mail.messages)
-    elif mid_turn:
-        turn.joined += len(mail.messages)
+        _lend(agent, [message], session, True, decisions[message.lane])
     waiting -= len(mail.messages)
-    if waiting and waiting != session.told_waiting and not refusal(agent, session):
+    if waiting > 0 and waiting != session.told_waiting and not refusal(agent, session):
         mail.texts.append(prompt.remaining(waiting))
     session.told_waiting = waiting
-    return mail
+    return Mail(mail.messages, lines + mail.texts)
 
 
-def fetch(agent: Agent, session: SessionState | None, hosted: bool, read: Read) -> Mail:
+def fetch(agent: Agent, session: SessionState | None, hosted: bool) -> Mail:
     """Lend all that waits and fits, except mail that names another session."""
     others = {x.id for x in agent.roots if session and x.responsive and x.id != session.id}
     lanes = {
@@ -86,7 +99,7 @@ def fetch(agent: Agent, session: SessionState | None, hosted: bool, read: Read) 
         if lane.route not in others and not (session and agent.awaits_return(lane.route))
     }
     waiting, queue = agent.mailbox.queue(lanes, agent.wake_list, mid_turn=False)
-    mail = _fill(queue, waiting, session.facts.text_limit if session else TEXT_LIMIT, read)
+    mail = _fill(agent, _read(agent, queue), session.facts.text_limit if session else TEXT_LIMIT)
     fetch_these(agent, session, hosted, mail.messages)
     if waiting := waiting - len(mail.messages):
         mail.texts.append(prompt.remaining(waiting))
@@ -110,6 +123,9 @@ def begin_wait(agent: Agent, wait: Wait) -> None:
     """It ends with a WaitEnded effect, or `end_wait`. Raises NotAllowed past the cap on fetches."""
     spend_fetch(agent, wait.session)  # At once, as calls may run side by side.
     agent.waits[wait.peer, wait.question] = wait
+    unseen = (debt.seq for debt in agent.debts.all.values() if debt.stage == "unseen")
+    if wait.hosted:
+        _give_way(agent, wait, _read(agent, unseen))
 
 
 def end_wait(agent: Agent, wait: Wait) -> None:
@@ -149,7 +165,82 @@ def confirm(agent: Agent, message: Message) -> Decision:
     loan = agent.mailbox.settle(message.lane, message.seq)
     if loan and loan.borrower:
         loan.borrower.failed_wakes = 0
+    owing.shown(agent, [message.seq], None)
     return loan.decision if loan else JOINED
+
+
+def discard(agent: Agent, message: Message) -> bool:
+    """A person has cancelled the message. True if a model or a script has seen it, or may have."""
+    seen = message.state != "pending" or message.seq in agent.mailbox.loans
+    if agent.mailbox.settle(message.lane, message.seq):
+        agent.effects.append(Discarded(message.seq, "cancelled"))
+    owing.closed(agent, message.seq)
+    return seen
+
+
+def _joining(
+    agent: Agent,
+    session: SessionState,
+    turn: Turn,
+    decisions: Mapping[Lane, Decision],
+    room: int,
+) -> tuple[int, Mail]:
+    """How many messages could join the running turn, and those that do at this step."""
+    mailbox, listed = agent.mailbox, agent.wake_list
+    # A cancellation saves work, so neither the cap nor its sender's other mail holds it up.
+    cancellations = {x: d for x, d in decisions.items() if x.kind == "cancellation"}
+    others = {x: d for x, d in decisions.items() if x not in cancellations}
+    urgent, first = mailbox.queue(cancellations, listed, mid_turn=False)
+    waiting, queue = mailbox.queue(others, listed, mid_turn=True)
+    places = agent.settings.max_injected_per_turn - turn.joined
+    chosen = list(islice(_read(agent, queue), max(places, 0)))
+    steers = [(mailbox.lanes[x][0], x.sender) for x, d in others.items() if d.mode == "steer"]
+    if places <= 0 and steers and turn.steps - turn.last_joined >= STEPS_APART:
+        last, sender = min(steers)  # It takes that sender's earlier mail along.
+        _, own = mailbox.queue(
+            {x: d for x, d in others.items() if x.sender == sender}, (), mid_turn=True
+        )
+        if not refusal(agent, session):
+            chosen = list(_read(agent, (seq for seq in own if seq <= last)))
+            session.fetches += 1
+    mail = _fill(agent, [*_read(agent, first), *chosen], room)
+    if joined := sum(each.kind != "cancellation" for each in mail.messages):
+        turn.joined, turn.last_joined = turn.joined + joined, turn.steps
+    return urgent + waiting, mail
+
+
+def _fits_next_step(agent: Agent, session: SessionState, message: Message) -> bool:
+    """Whether the message is sure to be shown then, however much of the room the field takes."""
+    assert session.turn
+    places = agent.settings.max_injected_per_turn - session.turn.joined
+    if agent.mailbox.unread(message.lane) == 1 and len(agent.mailbox.lanes) == 1:
+        return True
+    _, queue = agent.mailbox.queue(agent.decisions(session), agent.wake_list, mid_turn=True)
+    seqs = list(islice(queue, places))
+    room = session.facts.text_limit // 2
+    return message.seq in seqs and message.seq in _fill(agent, _read(agent, seqs), room).receipts
+
+
+def _give_way(agent: Agent, wait: Wait, questions: Iterable[Message]) -> None:
+    """End a model's wait if it is asked something meanwhile, so that no two wait on each other."""
+    if not (wait.hosted and wait.session):
+        return
+    for question in questions:
+        ours = agent.session_for(question.route) is wait.session.root
+        if question.sender == wait.peer or (ours and question.sender in agent.wake_list):
+            # A subagent has no inbox, and its root may be waiting for it.
+            takes_it = wait.session.is_root and question.seq not in agent.mailbox.loans
+            _end_with(agent, wait, question if takes_it else None, question.sender)
+            return
+
+
+def _end_with(agent: Agent, wait: Wait, message: Message | None, by: str | None = None) -> None:
+    del agent.waits[wait.peer, wait.question]
+    if message:
+        if wait.session:
+            _account(agent, wait.session, [message])
+        _lend(agent, [message], wait.session, wait.hosted, AWAITED)
+    agent.effects.append(WaitEnded(wait, message, by))
 
 
 def _account(agent: Agent, session: SessionState, messages: Sequence[Message]) -> None:
@@ -160,7 +251,7 @@ def _account(agent: Agent, session: SessionState, messages: Sequence[Message]) -
     if turn.unattended:
         decisions = (agent.decision(message.lane, session) for message in messages)
         if any(each.mode != "inject" or each.reason == "paused" for each in decisions):
-            count_turn(agent, session)
+            guards.count_turn(agent, session)
 
 
 def _lend(
@@ -174,16 +265,19 @@ def _lend(
     until = session if session and hosted else Deadline(agent.now, RECEIPT_S)
     for message in messages:
         agent.mailbox.lend(message.lane, message.seq, decision, until)
+    owing.shown(agent, [message.seq for message in messages], session)
 
 
-def _fill(queue: Iterator[int], most: int, room: int, read: Read) -> Mail:
+def _read(agent: Agent, seqs: Iterable[int]) -> Iterator[Message]:
+    return filter(None, map(agent.read, seqs))
+
+
+def _fill(agent: Agent, messages: Iterable[Message], room: int) -> Mail:
     """Whole messages while they fit, shown oldest first. Only one that is alone is clipped."""
     room -= 80  # For the line that says how many remain.
     taken: list[tuple[Message, str]] = []
-    for seq in queue:
-        if len(taken) >= most or not (message := read(seq)):
-            break
-        text = prompt.render(message, None if taken else room)
+    for message in messages:
+        text = prompt.render(message, agent.now, None if taken else room)
         if size(text) > room:
             break
         room -= size(text) + 2

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from antline.core.message import Message
+from antline.core.questions import Debt, Question
 from antline.core.session import SessionState, Turn
 from antline.protocol.adapters import Event
 
-AlertCause = Literal["breaker-tripped", "unresponsive"]
+AlertCause = Literal["breaker-tripped", "unresponsive", "stopped", "retrying", "error", "set-aside"]
 
 
 class Guards(NamedTuple):
@@ -19,6 +20,10 @@ class Guards(NamedTuple):
     wakes: int = 0
     context_bytes: int = 0
     connected_at: float | None = None  # When it last got a session.
+    stopped: bool = False  # A person interrupted it.
+    error: str | None = None  # What ended its latest turn, if the provider did.
+    failures: int = 0  # Turns that failed so, and called for a retry, since one completed.
+    since: float | None = None  # When the latest of those things happened.
     sessions: tuple[str, ...] = ()  # The ids of its root sessions.
 
 
@@ -74,7 +79,46 @@ class Dropped:
 @dataclass(frozen=True)
 class WaitEnded:
     wait: Wait
-    reply: Message | None
+    reply: Message | None  # Or a notice, or a question that its caller must answer first.
+    asked_by: str | None = None  # Whose question ended it.
+
+
+@dataclass(frozen=True)
+class DebtChanged:
+    debt: Debt
+    tell: bool  # Its cause is news to its asker.
+
+
+@dataclass(frozen=True)
+class QuestionChanged:
+    question: Question
+
+
+@dataclass(frozen=True)
+class Overdue:
+    """Report the question as overdue, unless its recipient is at work on this node."""
+
+    question: Question
+
+
+@dataclass(frozen=True)
+class AtWork:
+    """The agent has begun a turn, so what these have asked of it is overdue no longer."""
+
+    askers: list[str]
+
+
+@dataclass(frozen=True)
+class Discarded:
+    seq: int
+    state: Literal["cancelled", "set-aside"]
+
+
+@dataclass(frozen=True)
+class Tried:
+    """A script has failed on the message once more."""
+
+    seq: int
 
 
 @dataclass(frozen=True)
@@ -84,4 +128,5 @@ class Save:
 
 
 OnSession = Tell | Ping | Alert | TurnBegan | TurnEnded | Dropped
-Effect = OnSession | WaitEnded | Save
+OnMail = DebtChanged | QuestionChanged | Overdue | AtWork | Discarded | Tried
+Effect = OnSession | OnMail | WaitEnded | Save

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator
 from typing import Concatenate, ParamSpec, TypeVar
 
-from antline.core import turns
+from antline.core import asking, lifecycle, owing
 from antline.core.agent import Agent
 from antline.core.deadline import Deadline
 from antline.core.effects import Alert, Ping, Save, Tell
-from antline.core.message import Lane
-from antline.core.session import ANSWER_S, MAX_MISSES, Input, Phase
+from antline.core.message import NOTICE_KINDS, Lane
+from antline.core.session import ANSWER_S, MAX_MISSES, Input, Phase, SessionState
 from antline.protocol.adapters import Held, Wake
 
 P = ParamSpec("P")
@@ -33,6 +33,10 @@ def handle(
         return event(agent, *arguments, **options)
     finally:
         _review(agent)
+        owing.review(agent)
+        if (state := agent.current_state()) != agent.state:
+            held = state in ("stopped", "error")  # These outlast a restart.
+            agent.state, agent.since = state, (held and agent.guards.since) or now
         if agent.guards is not guards:
             agent.effects.append(Save(guards, agent.guards))
 
@@ -51,17 +55,25 @@ def _deadlines(agent: Agent) -> Iterator[Deadline]:
     yield from agent.mailbox.due.values()
     if agent.mailbox.lanes and (budget := agent.note_budget):
         yield budget
+    if (retry := agent.retry) and retry.left(agent.now):
+        yield retry
+    if agent.questions.quiet and (overdue := asking.deadline(agent)):
+        yield overdue
 
 
 def _expire(agent: Agent) -> None:
-    agent.mailbox.recall_overdue(agent.now)
+    if agent.mailbox.due:
+        owing.returned(agent, agent.mailbox.recall_overdue(agent.now))
+    if agent.questions.quiet:
+        asking.expire(agent)
     for session in [x for x in agent.sessions if x.deadline and not x.deadline.left(agent.now)]:
         if session.phase is Phase.AWAY:
-            turns.drop(agent, session)
+            lifecycle.drop(agent, session)
             continue
-        if session.phase is not Phase.WAKING:
+        if session.phase in (Phase.IDLE, Phase.IN_TURN):
             agent.effects.append(Ping(session))
-        session.unanswered += 1
+        if not session.blocked:
+            session.unanswered += 1
         session.move(Input.TIMEOUT)
 
 
@@ -71,6 +83,10 @@ def _review(agent: Agent) -> None:
         if session.misses >= MAX_MISSES and session.accepts(Input.GIVE_UP):
             session.move(Input.GIVE_UP)
             agent.effects.append(Alert(session, "unresponsive"))
+        elif session.accepts(Input.WAKE) and (
+            agent.retries_in(session) or (agent.debts.in_hand and owing.due(agent, session))
+        ):
+            _wake(agent, session)
     new_lanes = agent.mailbox.take_new_lanes()
     if not (agent.roots and agent.mailbox.lanes):
         agent.reviewed = None
@@ -89,14 +105,19 @@ def _circumstances(agent: Agent) -> object:
 def _act_on(agent: Agent, lane: Lane) -> None:
     if agent.awaits_return(lane.route) or not (session := agent.session_for(lane.route)):
         return
-    decision, deadline = agent.decision(lane, session), Deadline(agent.now, ANSWER_S)
+    decision = agent.decision(lane, session)
     if decision.wakes and session.accepts(Input.WAKE):
-        session.move(Input.WAKE, deadline)
-        agent.effects.append(Tell(session, Wake(session.id)))
+        _wake(agent, session)
     elif session.accepts(Input.TIMEOUT) and any(each.busy for each in agent.roots):
         # No wake will show whether its host is frozen, while a turn could use the mail.
-        session.deadline = session.deadline or deadline
+        session.deadline = session.deadline or Deadline(agent.now, ANSWER_S)
     news = lane.sender, decision.reason
-    if session.wakeable and not (decision.wakes or session.busy or news in session.told_held):
+    is_held = session.wakeable and not (decision.wakes or session.busy)
+    if is_held and lane.kind not in NOTICE_KINDS and news not in session.told_held:
         session.told_held.add(news)
         agent.effects.append(Tell(session, Held(session.id, *news)))
+
+
+def _wake(agent: Agent, session: SessionState) -> None:
+    session.move(Input.WAKE, Deadline(agent.now, ANSWER_S))
+    agent.effects.append(Tell(session, Wake(session.id)))

@@ -15,7 +15,7 @@ from math import inf
 from typing import NamedTuple
 
 from antline.core.deadline import Deadline
-from antline.core.message import Lane
+from antline.core.message import QUIET_KINDS, Lane
 from antline.core.policy import JOINED, Decision
 from antline.core.session import SessionState
 
@@ -26,19 +26,31 @@ class Loan(NamedTuple):
     borrower: SessionState | None  # Without one, it has a deadline.
 
 
+def room_of(lane: Lane) -> tuple[str, bool]:
+    """Each sender has two rooms, so that mail which may lie unread keeps out none that wakes."""
+    return lane.sender, lane.kind in QUIET_KINDS
+
+
 class Mailbox:
     def __init__(self) -> None:
         self.lanes: dict[Lane, array[int]] = {}
         self.loans: dict[int, Loan] = {}
         self.due: dict[int, Deadline] = {}
-        self.unread: Counter[str] = Counter()  # By sender, whether it waits or is on loan.
+        self._unread: Counter[tuple[str, bool]] = Counter()  # Whether it waits or is on loan.
         self._new_lanes: list[Lane] = []
 
     def __len__(self) -> int:
-        return self.unread.total()
+        return self._unread.total()
+
+    def unread(self, lane: Lane) -> int:
+        """How many messages are in the room that this lane belongs to."""
+        return self._unread[room_of(lane)]
+
+    def has(self, lane: Lane, seq: int) -> bool:
+        return seq in self.loans or self._place(lane, seq) is not None
 
     def add(self, lane: Lane, seq: int) -> None:
-        self.unread[lane.sender] += 1
+        self._unread[room_of(lane)] += 1
         self._put(lane, seq)
 
     def take_new_lanes(self) -> list[Lane]:
@@ -48,12 +60,10 @@ class Mailbox:
 
     def lend(self, lane: Lane, seq: int, decision: Decision, to: SessionState | Deadline) -> bool:
         """False if the message is not waiting in that lane."""
-        seqs = self.lanes.get(lane, array("q"))
-        place = bisect_left(seqs, seq)
-        if place == len(seqs) or seqs[place] != seq:
+        if (place := self._place(lane, seq)) is None:
             return False
-        del seqs[place]
-        if not seqs:
+        del self.lanes[lane][place]
+        if not self.lanes[lane]:
             del self.lanes[lane]
         self.loans[seq] = Loan(lane, decision, None if isinstance(to, Deadline) else to)
         if isinstance(to, Deadline):
@@ -65,20 +75,21 @@ class Mailbox:
         self.lend(lane, seq, JOINED, Deadline(0, 0))
         self.due.pop(seq, None)
         if loan := self.loans.pop(seq, None):
-            self.unread[lane.sender] -= 1
+            self._unread[room_of(lane)] -= 1
         return loan
 
-    def reconcile(self, session: SessionState, holding: Collection[int]) -> bool:
-        """Make the session's loans those that it says it holds. True if any went back."""
+    def reconcile(self, session: SessionState, holding: Collection[int]) -> list[int]:
+        """Make the session's loans those that it says it holds. Returns those that went back."""
         held = set(holding)
         lost = [n for n, loan in self.loans.items() if loan.borrower is session and n not in held]
         self._recall(lost)
         for seq in held - self.loans.keys():  # It had them before a restart.
             any(self.lend(lane, seq, JOINED, session) for lane in list(self.lanes))
-        return bool(lost)
+        return lost
 
-    def recall_overdue(self, now: float) -> None:
-        self._recall([seq for seq, deadline in self.due.items() if not deadline.left(now)])
+    def recall_overdue(self, now: float) -> list[int]:
+        self._recall(late := [seq for seq, deadline in self.due.items() if not deadline.left(now)])
+        return late
 
     def queue(
         self, decisions: Mapping[Lane, Decision], listed: Container[str], *, mid_turn: bool
@@ -100,6 +111,11 @@ class Mailbox:
         first = oldest_first(lane for lane in sizes if lane.sender in listed)
         rest = oldest_first(lane for lane in sizes if lane.sender not in listed)
         return sum(sizes.values()), chain(first, rest)
+
+    def _place(self, lane: Lane, seq: int) -> int | None:
+        seqs = self.lanes.get(lane, ())
+        place = bisect_left(seqs, seq)
+        return place if place < len(seqs) and seqs[place] == seq else None
 
     def _put(self, lane: Lane, seq: int) -> None:
         if lane not in self.lanes:

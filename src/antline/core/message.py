@@ -16,18 +16,31 @@ MailKind = Literal[
     "reply",  # has a ref
     "note",  # starts an info thread and wants no reply
     "question",  # starts an info thread and wants a reply
+    "notice",  # from antline: the question that it refers to has stalled
+    "quiet-notice",  # the same, when that is not worth a turn
+    "cancellation",  # from antline: the question that it refers to needs no answer
 ]
+NOTICE_KINDS = frozenset({"notice", "quiet-notice", "cancellation"})
+# These never start a turn, so a script's loop leaves them where they are.
+QUIET_KINDS = frozenset(
+    {"broadcast", "failure-notice", "thread-closed", "acknowledgement"}
+    | {"quiet-notice", "cancellation"}
+)
+QuestionState = Literal["open", "stalled", "answered", "cancelled"]
 State = Literal[
     # In, or local.
     "pending",
     "seen",
+    "cancelled",  # Or out, while it was queued.
+    "set-aside",  # A script failed on it three times.
     "pruned",  # Only enough is left to know a replay.
     # Out.
     "sending",
     "delivered",
     "stored",
     "failed",
-    "unknown",  # The node died before the answer came.
+    "unconfirmed",  # It may have arrived.
+    "queued",
 ]
 
 
@@ -63,6 +76,9 @@ class Message(msgspec.Struct, gc=False):
     digest: int | None = None  # Of the envelope's text, to know a duplicate.
     timeless: bool = False  # Its signature leaves out the time, so a replay never goes stale.
     answered: bool = False
+    question: QuestionState | None = None
+    cause: str | None = None  # Why it has stalled. In a notice, why the question in its ref has.
+    tries: int = 0  # How often a script has failed on it.
     body: str = ""
 
     @property
@@ -74,9 +90,22 @@ class Message(msgspec.Struct, gc=False):
     def asks_nothing(self) -> bool:
         return self.action == "info" and self.reply != "yes"
 
+    @property
+    def is_notice(self) -> bool:
+        return self.kind in NOTICE_KINDS or self.kind == "failure-notice"
+
+    @property
+    def is_answer(self) -> bool:
+        """Whether it answers the message in its ref. One that asks back does not."""
+        return bool(self.ref) and self.reply != "yes" and not self.is_notice
+
     def was_sent(self, by: str, to: str) -> bool:
         """Whether our own agent `by` wrote this to `to`."""
         return self.direction != "in" and (self.sender, self.recipient) == (by, to)
+
+    def was_received(self, by: str, sender: str) -> bool:
+        """Whether our own agent `by` got this from `sender`."""
+        return self.direction != "out" and (self.sender, self.recipient) == (sender, by)
 
     def public(self) -> dict[str, object]:
         """The message as a tool or a script is given it."""
@@ -87,4 +116,5 @@ class Message(msgspec.Struct, gc=False):
             "reply": self.reply,
             "ref": self.ref,
             "body": self.body,
+            **({"cause": self.cause} if self.is_notice and self.cause else {}),
         }

@@ -4,15 +4,18 @@ A phase changes only through `SessionState.move`, and a move that the table lack
 ours. Each move ends the deadline of the phase that it leaves.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal
 
 from antline.core.deadline import Deadline
+from antline.core.questions import Debt
 from antline.protocol.adapters import Open
 
 ANSWER_S = 10  # For a host to act on a wake, or to answer a ping.
 MAX_MISSES = 3  # In a row. A failed wake may have cost a turn, so they must be bounded.
+BLOCKED_S = 60  # At a prompt, before those who wait for the agent are told.
 SILENCE_S = 300  # Where a host reports no turns, one is taken to end with this.
 REFILL_S = 120  # There, a fetch is also earned back in this time: too slowly to sustain a loop.
 
@@ -21,6 +24,8 @@ class Phase(Enum):
     IDLE = "idle"
     WAKING = "waking"  # Its host was told to start a turn.
     IN_TURN = "in a turn"
+    BLOCKED = "blocked"  # In a turn, at a permission prompt or a question to its person.
+    STUCK = "stuck"  # The same, for over a minute.
     UNRESPONSIVE = "unresponsive"  # Mail is routed elsewhere.
     HUNG = "hung"  # The same, in a turn.
     PASSIVE = "passive"  # Its host reports no turns.
@@ -31,6 +36,8 @@ class Input(Enum):
     WAKE = "mail may wake it"
     STEP = "a step"
     REST = "the host is idle"
+    BLOCK = "a prompt opens"
+    UNBLOCK = "the prompt closes"
     TIMEOUT = "the deadline"
     GIVE_UP = "the third miss"
     SIGN = "a sign of life"
@@ -56,7 +63,21 @@ TRANSITIONS = {
         Input.STEP: Phase.IN_TURN,
         Input.REST: Phase.IDLE,
         Input.TIMEOUT: Phase.IN_TURN,
+        Input.BLOCK: Phase.BLOCKED,
         Input.GIVE_UP: Phase.HUNG,
+        Input.DISCONNECT: Phase.AWAY,
+    },
+    Phase.BLOCKED: {
+        Input.UNBLOCK: Phase.IN_TURN,
+        Input.STEP: Phase.IN_TURN,
+        Input.REST: Phase.IDLE,
+        Input.TIMEOUT: Phase.STUCK,
+        Input.DISCONNECT: Phase.AWAY,
+    },
+    Phase.STUCK: {
+        Input.UNBLOCK: Phase.IN_TURN,
+        Input.STEP: Phase.IN_TURN,
+        Input.REST: Phase.IDLE,
         Input.DISCONNECT: Phase.AWAY,
     },
     Phase.UNRESPONSIVE: {
@@ -87,6 +108,12 @@ class Turn:
     steps: int = 0
     messages: int = 0  # That it was shown.
     joined: int = 0  # Of those, after its first step.
+    last_joined: int = 0  # The step at which one did.
+    by_script: bool = False
+    wakers: frozenset[str] = frozenset()  # Whose mail began it.
+    reminded_of: Sequence[Debt] = ()
+    answered: dict[str, str] = field(default_factory=dict)  # The latest ref to each peer.
+    released: set[str] = field(default_factory=set)  # Whose count the person's prompt has reset.
     counted: bool = False  # Against the breaker.
     person_spoke: bool = False
     noted_before: float | None = None  # To undo the count, should the model not be asked.
@@ -114,6 +141,7 @@ class SessionState:
         self.last_call = now
         self.told_waiting = 0  # How many messages its model last heard were left.
         self.told_held: set[tuple[str, str]] = set()  # Each sender and reason is said once.
+        self.lines: list[str] = []  # Of our own, for its model's next step.
 
     def move(self, by: Input, deadline: Deadline | None = None) -> None:
         self.phase, self.deadline = TRANSITIONS[self.phase][by], deadline
@@ -124,6 +152,10 @@ class SessionState:
     @property
     def busy(self) -> bool:
         return self.turn is not None
+
+    @property
+    def blocked(self) -> bool:
+        return self.phase in (Phase.BLOCKED, Phase.STUCK)
 
     @property
     def responsive(self) -> bool:

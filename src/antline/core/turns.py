@@ -1,111 +1,86 @@
-"""Events in the life of an agent and its sessions. Apply each with `machine.handle`."""
+"""Events in a session's turns. Apply each with `machine.handle`."""
 
+from antline.core import guards, owing, prompt
 from antline.core.agent import Agent
-from antline.core.deadline import Deadline
-from antline.core.effects import Alert, Dropped, Guards, TurnBegan, TurnEnded, WaitEnded
+from antline.core.effects import Alert, AtWork, Discarded, Tried, TurnBegan, TurnEnded
 from antline.core.message import Lane
 from antline.core.policy import JOINED, Decision
 from antline.core.session import MAX_MISSES, Cause, Input, Phase, SessionState, Turn
-from antline.protocol.adapters import Idle, Open, Step
-from antline.settings import AgentSettings
+from antline.protocol.adapters import Idle, Step
 
-RECONNECT_S = 2  # After a restart. Adapters try at least once a second.
-
-
-# The agent.
+MAX_TRIES = 3  # Of a script at one message.
 
 
-def restore(agent: Agent, guards: Guards) -> None:
-    """The node has started. The sessions that the agent had before are away."""
-    agent.guards = guards
-    for session_id in guards.sessions:
-        agent.sessions.append(session := SessionState(Open(session_id, ""), agent.now))
-        session.move(Input.DISCONNECT, Deadline(agent.now, RECONNECT_S))
-    _index(agent)
-
-
-def restore_mail(agent: Agent, lane: Lane, seq: int) -> None:
-    """It comes before any session opens, so it needs no `handle`."""
-    agent.mailbox.add(lane, seq)
-
-
-def configure(agent: Agent, settings: AgentSettings) -> None:
-    agent.settings = settings
-    agent.wake_list = frozenset(peer.lower() for peer in settings.wake)
-
-
-def pause(agent: Agent) -> None:
-    agent.guards = agent.guards._replace(paused=True)
-
-
-def resume(agent: Agent) -> None:
-    """A person releases every guard."""
-    agent.guards = agent.guards._replace(paused=False, turns=0)
-    for session in agent.roots:
-        session.failed_wakes = session.fetches = 0
-        sign_of_life(agent, session)
-
-
-def charge(agent: Agent, size: int) -> None:
-    """So many bytes are going into its model's context."""
-    if size:
-        agent.guards = agent.guards._replace(context_bytes=agent.guards.context_bytes + size)
-
-
-# A session's coming and going.
-
-
-def join(agent: Agent, session: SessionState, root: SessionState) -> None:
-    """The session has opened, or is now bound to this agent."""
-    for earlier in [x for x in agent.sessions if x.phase is Phase.AWAY and x.id == session.id]:
-        drop(agent, earlier)
-    session.root = root
-    agent.sessions.append(session)
-    if session.is_root:
-        agent.guards = agent.guards._replace(connected_at=agent.now)
-    _index(agent)
-
-
-def opened(agent: Agent, session: SessionState, root: SessionState) -> None:
-    """A new session, which may be in a turn and hold mail from before a restart."""
-    join(agent, session, root)
-    agent.mailbox.reconcile(session, session.facts.holding)
-    if session.facts.busy:
-        _begin_turn(agent, session, "unknown")
-
-
-def update(agent: Agent, session: SessionState, facts: Open) -> None:
-    """The session was opened again, to change a fact."""
-    session.facts, session.created = facts, facts.created or session.created
-    _index(agent)
-
-
-def leave(agent: Agent, session: SessionState) -> None:
-    """The session is no longer this agent's: its waits end, and its loans go back."""
-    _end_waits(agent, session)
-    agent.mailbox.reconcile(session, ())
-    if session.phase is Phase.WAKING:
+def step(agent: Agent, session: SessionState, report: Step) -> dict[Lane, Decision] | None:
+    """A model request is about to be made. Returns how each lane of mail may enter it, for
+    `delivery.for_step`; or None if the host was woken, and there is nothing to wake for now."""
+    if report.new_turn and not report.woken:
+        session.failed_wakes = 0
+    sign_of_life(agent, session)
+    owing.returned(agent, agent.mailbox.reconcile(session, report.holding))
+    if report.new_turn or report.woken:  # Hosts may go from turn to turn without a pause.
+        end(agent, session)
+    elif session.blocked:
+        session.move(Input.UNBLOCK)
+    if report.human and session.is_root:
+        guards.release(agent)
+    decisions = agent.decisions(session)
+    if report.bodies:  # A script works on each message, so for it none comes free with a turn.
+        decisions = {x: d for x, d in decisions.items() if d.mode == "followup"}
+    if report.woken and not _begin_woken(agent, session, decisions):
         session.move(Input.REST)
-    agent.sessions.remove(session)
-    _index(agent)
+        return None
+    if report.new_turn and not report.woken:
+        begin(agent, session, "person" if report.human else "host")
+        decisions = {x: JOINED if d.mode == "followup" else d for x, d in decisions.items()}
+    elif not session.turn:
+        begin(agent, session, "unknown")
+    if session.is_root and not report.bodies and (report.fresh or not session.last_step):
+        owing.recall(agent, session, compacted=report.fresh)
+    session.move(Input.STEP)
+    session.last_step = agent.now
+    if turn := session.turn:
+        turn.steps += 1
+        turn.by_script |= report.bodies
+        if report.human:
+            turn.person_spoke, turn.released = True, set()
+    return decisions
 
 
-def closed(agent: Agent, session: SessionState) -> None:
-    _end_turn(agent, session)
-    leave(agent, session)
-
-
-def disconnected(agent: Agent, session: SessionState, grace_s: float) -> None:
-    """The session's link has dropped, and its adapter may be back within `grace_s`."""
-    _end_waits(agent, session)
-    session.move(Input.DISCONNECT, Deadline(agent.now, grace_s))
-    _index(agent)
-
-
-def drop(agent: Agent, session: SessionState) -> None:
-    """Stop waiting for a session that is away."""
-    closed(agent, session)
-    agent.effects.append(Dropped(session))
+def idle(agent: Agent, session: SessionState, report: Idle) -> None:
+    """A turn has ended, or a wake has come to nothing."""
+    sign_of_life(agent, session)
+    turn, ignored_wake = session.turn, session.phase is Phase.WAKING
+    lost = agent.mailbox.reconcile(session, report.holding)
+    owing.returned(agent, lost)
+    end(agent, session)
+    session.move(Input.REST)
+    if not session.is_root:
+        return
+    if report.human:
+        guards.release(agent)
+    by_script = not turn or turn.by_script
+    if report.end == "interrupted":
+        guards.stop(agent, session)
+    elif report.end == "error" and by_script and lost:
+        blame(agent, session, min(lost))
+    elif report.end == "error" and turn and not by_script:
+        _failed(agent, session, turn, report.text)
+    elif lost or ignored_wake:
+        session.failed_wakes += 1
+    if not turn or report.end == "error":
+        return
+    turn.person_spoke |= report.human
+    if report.no_turn:  # The host had our answer to its wake too late.
+        if turn.steps == 1:
+            guards.refund(agent, turn)
+            owing.remind(agent, [x for x in turn.reminded_of if x.seq in agent.debts.all], "due")
+        session.failed_wakes += not lost
+    elif report.end == "interrupted":
+        owing.turn_ended(agent, session, turn, None)
+    else:
+        guards.completed(agent)
+        owing.turn_ended(agent, session, turn, report.text)
 
 
 def sign_of_life(agent: Agent, session: SessionState) -> None:
@@ -115,109 +90,69 @@ def sign_of_life(agent: Agent, session: SessionState) -> None:
         session.move(Input.SIGN)
 
 
-# Its turns.
-
-
-def step(agent: Agent, session: SessionState, report: Step) -> dict[Lane, Decision] | None:
-    """A model request is about to be made. Returns how each lane of mail may enter it, for
-    `delivery.for_step`; or None if the host was woken, and there is nothing to wake for now."""
-    sign_of_life(agent, session)
-    agent.mailbox.reconcile(session, report.holding)
-    if report.new_turn or report.woken:  # Hosts may go from turn to turn without a pause.
-        _end_turn(agent, session)
-    if report.human:
-        _person_spoke(agent, session)
-    if report.new_turn and not report.woken:
-        session.failed_wakes = 0
+def resume(agent: Agent) -> None:
+    """A person releases every guard."""
+    guards.release(agent)
+    agent.guards = agent.guards._replace(paused=False)
+    for session in agent.roots:
+        session.failed_wakes = session.fetches = 0
         sign_of_life(agent, session)
-    decisions = agent.decisions(session)
-    if report.bodies:  # A script works on each message, so for it none comes free with a turn.
-        decisions = {x: d for x, d in decisions.items() if d.mode == "followup"}
-    if report.woken:
-        if not (wakers := [lane for lane, decision in decisions.items() if decision.wakes]):
-            session.move(Input.REST)
-            return None
-        _begin_turn(agent, session, "mail")
-        count_turn(agent, session)
-        if any(lane.kind == "note" for lane in wakers):
-            agent.guards = agent.guards._replace(noted_at=agent.now)
-    elif report.new_turn:
-        _begin_turn(agent, session, "person" if report.human else "host")
-        decisions = {x: JOINED if d.mode == "followup" else d for x, d in decisions.items()}
-    elif not session.turn:
-        _begin_turn(agent, session, "unknown")
-    session.move(Input.STEP)
-    session.last_step = agent.now
-    if session.turn:
-        session.turn.steps += 1
-        session.turn.person_spoke |= report.human
-    return decisions
 
 
-def idle(agent: Agent, session: SessionState, report: Idle) -> None:
-    """A turn has ended, or a wake has come to nothing."""
-    sign_of_life(agent, session)
-    turn = session.turn
-    if report.no_turn and turn and turn.cause == "mail" and turn.steps == 1:
-        _refund(agent, turn)
-    if report.human:
-        _person_spoke(agent, session)
-    lost_mail = agent.mailbox.reconcile(session, report.holding)
-    if lost_mail or session.phase is Phase.WAKING:
-        session.failed_wakes += 1
-    _end_turn(agent, session)
-    session.move(Input.REST)
-
-
-def count_turn(agent: Agent, session: SessionState) -> None:
-    """Count the session's turn against the breaker."""
-    assert session.turn
-    guards = agent.guards
-    session.turn.counted, session.turn.noted_before = True, guards.noted_at
-    agent.guards = guards._replace(turns=guards.turns + 1, wakes=guards.wakes + 1)
-    if agent.tripped:
-        agent.effects.append(Alert(session, "breaker-tripped"))
-
-
-def _refund(agent: Agent, turn: Turn) -> None:
-    """The host had our answer to its wake too late, and asked its model nothing."""
-    turn.counted, turn.steps, guards = False, 0, agent.guards
-    turns, wakes = max(guards.turns - 1, 0), guards.wakes - 1
-    agent.guards = guards._replace(turns=turns, wakes=wakes, noted_at=turn.noted_before)
-
-
-def _person_spoke(agent: Agent, session: SessionState) -> None:
-    if session.is_root and agent.guards.turns:
-        agent.guards = agent.guards._replace(turns=0)
-
-
-def _begin_turn(agent: Agent, session: SessionState, cause: Cause) -> None:
+def begin(agent: Agent, session: SessionState, cause: Cause) -> None:
     if cause != "unknown":
         session.fetches = session.told_waiting = 0
     session.move(Input.STEP)
     if session.phase is Phase.IN_TURN:
         session.turn = Turn(cause, agent.now)
         agent.effects.append(TurnBegan(session))
+        if askers := [*agent.debts.seen, *(lane.sender for lane in agent.mailbox.lanes)]:
+            agent.effects.append(AtWork(askers))
 
 
-def _end_turn(agent: Agent, session: SessionState) -> None:
+def end(agent: Agent, session: SessionState) -> None:
     if session.turn:
         agent.effects.append(TurnEnded(session, session.turn))
         session.turn = None
-    if session.phase is Phase.IN_TURN:
-        session.move(Input.REST)
+        if session.accepts(Input.REST):
+            session.move(Input.REST)
 
 
-def _end_waits(agent: Agent, session: SessionState) -> None:
-    for key, wait in list(agent.waits.items()):
-        if wait.session is session:
-            del agent.waits[key]
-            agent.effects.append(WaitEnded(wait, None))
+def blame(agent: Agent, session: SessionState, seq: int) -> None:
+    """A script has failed with this message in hand. It must not keep the rest out for ever."""
+    if not (message := agent.read(seq)):
+        return
+    agent.effects.append(Tried(seq))
+    if message.tries + 1 >= MAX_TRIES:
+        agent.mailbox.settle(message.lane, seq)
+        owing.set_aside(agent, seq)
+        agent.effects += Discarded(seq, "set-aside"), Alert(session, "set-aside")
 
 
-def _index(agent: Agent) -> None:
-    roots = sorted((x for x in agent.sessions if x.is_root), key=lambda each: each.created)
-    agent.roots = [session for session in roots if session.phase is not Phase.AWAY]
-    agent.away = [session for session in roots if session.phase is Phase.AWAY]
-    if (ids := tuple(session.id for session in roots)) != agent.guards.sessions:
-        agent.guards = agent.guards._replace(sessions=ids)
+def _begin_woken(agent: Agent, session: SessionState, decisions: dict[Lane, Decision]) -> bool:
+    """Begin the turn that a wake asked for, if mail, a reminder or a retry still calls for one."""
+    wakers = [lane for lane, decision in decisions.items() if decision.wakes]
+    reminders, retrying = owing.due(agent, session), agent.retries_in(session)
+    if not (wakers or reminders or retrying):
+        return False
+    begin(agent, session, "mail")
+    guards.count_turn(agent, session)
+    assert session.turn
+    session.turn.wakers = frozenset(lane.sender for lane in wakers)
+    session.turn.reminded_of = reminders
+    owing.remind(agent, reminders)
+    if any(lane.kind == "note" for lane in wakers):
+        agent.guards = agent.guards._replace(noted_at=agent.now)
+    if retrying:
+        session.lines.append(prompt.RETRY)
+    if reminders:
+        session.lines.append(prompt.reminder(reminders))
+    return True
+
+
+def _failed(agent: Agent, session: SessionState, turn: Turn, error: str) -> None:
+    """A person retries their own turn, unless somebody waits for it."""
+    retry = turn.counted or owing.owes_in(agent, session)
+    if turn.steps <= 1 and turn.cause != "unknown":
+        guards.refund(agent, turn)
+    guards.failed(agent, session, error, retry=retry)

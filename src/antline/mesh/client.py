@@ -25,10 +25,9 @@ class Response(NamedTuple):
 
 
 class NoResponse(Exception):
-    def __init__(self, cause: str, *, sent: bool, timed_out: bool = False) -> None:
+    def __init__(self, cause: str, *, sent: bool) -> None:
         super().__init__(cause)
         self.sent = sent  # The request may have reached the other side.
-        self.timed_out = timed_out
 
 
 class Client:
@@ -97,7 +96,7 @@ def _route(url: str, proxy_setting: str | None) -> tuple[URL, URL | None]:
 
 def _no_response(error: Exception, proxy: URL | None) -> NoResponse:
     """Errors that quote a URL are put in our own words, as it may hold a password."""
-    sent, timed_out = True, False
+    sent = True
     match error:
         case aiohttp.ClientHttpProxyError() if proxy:
             return _refused_by(proxy, error.status, sent=False)
@@ -109,7 +108,7 @@ def _no_response(error: Exception, proxy: URL | None) -> NoResponse:
         case aiohttp.InvalidURL():
             cause, sent = "it is not a valid URL", False
         case TimeoutError():
-            cause, timed_out = "no answer came in time", True
+            cause = "no answer came in time"
         case aiohttp.ClientResponseError():
             cause = "the answer was not valid HTTP"
         case aiohttp.ServerDisconnectedError():
@@ -118,7 +117,7 @@ def _no_response(error: Exception, proxy: URL | None) -> NoResponse:
             cause = f"the connection failed: {_os_cause(error)}"
     if proxy:
         cause += f", by way of the proxy {proxy.origin()}"
-    return NoResponse(cause, sent=sent, timed_out=timed_out)
+    return NoResponse(cause, sent=sent)
 
 
 def _os_cause(error: Exception) -> str:

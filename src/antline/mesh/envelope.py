@@ -47,6 +47,11 @@ class Envelope(msgspec.Struct, frozen=True, gc=False):
         header = "".join(f"[{key}:{value}]" for key, value in tokens.items() if value)
         return f"[mesh]{header} {self.body}"
 
+    @classmethod
+    def of_row(cls, row: Message) -> "Envelope":
+        tokens = row.sender, row.recipient, row.id, row.action, row.reply
+        return cls(*tokens, row.body, row.ref, row.session, row.from_session)
+
     def as_row(
         self, seq: int, at: float, direction: Direction, recipient: str, state: State
     ) -> Message:

@@ -27,6 +27,10 @@ class Peer(msgspec.Struct, frozen=True, gc=False):
     platform: str = ""
     source: Source = "added"
 
+    @property
+    def is_antline(self) -> bool:
+        return self.platform == "antline"
+
 
 def parse(data: bytes, name: str | None = None, source: Source = "added") -> Peer:
     """Read an identity. `name` is its folder's, which is how every peer looks it up."""

@@ -17,11 +17,11 @@ class Line:
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[float]:
-        """Wait for the earlier sends, and yield the seconds that this one has, perhaps none.
+        """Wait for the earlier sends, and yield this one's deadline, by the monotonic clock.
 
         Time behind sends that were answered is not taken from its budget.
         """
         joined = time.monotonic()
         async with self._lock:
-            now = time.monotonic()
-            yield 0 if now - joined > LONGEST_S else BUDGET_S - now + max(joined, self.last_answer)
+            late = time.monotonic() - joined > LONGEST_S
+            yield joined if late else max(joined, self.last_answer) + BUDGET_S

@@ -6,6 +6,8 @@ Only an answer that is known to mean "accepted" counts as such. No I/O.
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
+from antline.core.message import Message
+from antline.core.questions import DELAYS, LOSSES, Stall
 from antline.mesh.client import Response
 from antline.text import one_line
 
@@ -21,17 +23,33 @@ _STATUSES = {
 
 
 class Outcome(NamedTuple):
-    state: Literal["delivered", "stored", "error"]
+    state: Literal["delivered", "stored", "queued", "error"]
     status: str
     cause: str = ""
     mode: str | None = None
     reason: str | None = None
     durable: str | None = None
-    may_have_arrived: bool = False  # Though its state is "error".
+    stalled: Stall | None = None  # Why the question that it is has stalled from the start.
+    may_retry: bool = False  # The peer's node was not reached.
+
+    @property
+    def may_have_arrived(self) -> bool:
+        return self.status == "unconfirmed"
+
+    def unconfirmed(self) -> "Outcome":
+        """This try has failed, but it or an earlier one may have arrived."""
+        return self._replace(status="unconfirmed")
+
+    def record_in(self, row: Message) -> None:
+        row.mode, row.reason = self.mode, self.status if self.state == "error" else self.reason
+        if self.state != "error":
+            row.state = self.state
+        else:
+            row.state = "unconfirmed" if self.may_have_arrived else "failed"
 
 
 def failure(status: str, cause: str) -> Outcome:
-    return Outcome("error", status, cause, may_have_arrived=status == "unconfirmed")
+    return Outcome("error", status, cause)
 
 
 def worth_retrying(response: Response) -> bool:
@@ -98,7 +116,8 @@ def _success(body: Mapping[str, Any]) -> Outcome:
     if _text(body, "status") not in ("ok", "accepted"):
         return failure("unconfirmed", "the URL answered, but not as a mesh peer that took mail")
     mode, reason = _text(body, "mode") or None, _text(body, "reason") or None
-    return Outcome("delivered", "delivered", mode=mode, reason=reason)
+    stalled = next((each for each in (*DELAYS, *LOSSES) if each == body.get("stalled")), None)
+    return Outcome("delivered", "delivered", mode=mode, reason=reason, stalled=stalled)
 
 
 def _duplicate(response: Response, retried: bool) -> Outcome:

@@ -19,8 +19,9 @@ ATTEMPTS = ((0.0, 0.5), (0.1, 0.5), (0.4, 1.0))
 
 
 async def post(
-    client: Client, key: SigningKey, envelope: Envelope, url: str, budget_s: float
+    client: Client, key: SigningKey, envelope: Envelope, url: str, budget_s: float, retried: bool
 ) -> tuple[Outcome, Response | None]:
+    """`retried`: an earlier send of this message may have arrived."""
     body = wrap(envelope)
     stamp = f"{time.time():.3f}"
     headers = {
@@ -40,12 +41,17 @@ async def post(
             )
         except NoResponse as fault:
             response = None
-            status = "timeout" if fault.timed_out else "unreachable"
-            result = outcome.failure(status, f"nothing answered at {without_login(url)}: {fault}")
+            cause = f"nothing answered at {without_login(url)}: {fault}"
+            result = outcome.failure("unreachable", cause)
             may_have_arrived |= fault.sent
             continue
-        result = outcome.read(response, retried=may_have_arrived)
+        result = outcome.read(response, retried=retried or may_have_arrived)
         if not outcome.worth_retrying(response):
             break
         may_have_arrived = True
-    return result._replace(may_have_arrived=may_have_arrived or result.may_have_arrived), response
+    else:
+        result = result._replace(may_retry=True)
+    return (
+        result.unconfirmed() if may_have_arrived and result.state == "error" else result,
+        response,
+    )

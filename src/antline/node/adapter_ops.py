@@ -5,7 +5,7 @@ import asyncio
 from msgspec.structs import replace
 
 from antline import tools
-from antline.core import delivery, turns
+from antline.core import delivery, guards, turns
 from antline.node import caller, toolbox
 from antline.node.dispatch import Call, op
 from antline.protocol import adapters as says
@@ -52,13 +52,13 @@ async def step(call: Call, request: says.Step) -> says.StepResult:
     room, mail = state.facts.text_limit, None
     field = node.boards.for_step(session, request, room // 2)
     added = size(field.text) if field else 0
-    if decisions:
-        shown = handle(agent, delivery.for_step, state, decisions, room - added, node.ledger.get)
+    if decisions or state.lines:
+        shown = handle(agent, delivery.for_step, state, decisions, room - added)
         if shown.texts:
             mail = says.MailText(shown.text, shown.receipts, [x.public() for x in shown.messages])
             added += size(mail.text)
     if added:
-        handle(agent, turns.charge, added)
+        handle(agent, guards.charge, added)
     return says.StepResult(mail, field)
 
 
@@ -105,5 +105,5 @@ async def tool(call: Call, request: says.ToolCall) -> says.ToolResult:
     arguments = tools.parse(request.name, request.arguments)
     result = await toolbox.run(call.node, who, arguments, force=request.force)
     if result.receipts and who.hosted:  # It holds mail.
-        handle(who.require_agent(), turns.charge, size(result.text))
+        handle(who.require_agent(), guards.charge, size(result.text))
     return result if request.data else replace(result, data=None)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from nacl.signing import SigningKey
 
-from antline.core import turns
+from antline.core import guards, lifecycle
 from antline.core.agent import Agent
 from antline.errors import no_agent
 from antline.home import Home, Stamp, stamp
@@ -26,11 +26,12 @@ class Agents(Mapping[str, Agent]):
         self._key_stamps: dict[str, Stamp] = {}
         self._home = home
         self._runner = runner
+        self._ledger = ledger
         self._ever: dict[str, Agent] = {}
-        for name, guards in load_guards(store).items():
-            runner.handle(self.remembered(name), turns.restore, guards)
+        for name, saved in load_guards(store).items():
+            runner.handle(self.remembered(name), lifecycle.restore, saved)
         for name, lane, seq in ledger.pending():
-            turns.restore_mail(self.remembered(name), lane, seq)
+            lifecycle.restore_mail(self.remembered(name), lane, seq)
 
     def __getitem__(self, name: str) -> Agent:
         if name not in self.tables:
@@ -51,7 +52,7 @@ class Agents(Mapping[str, Agent]):
     def remembered(self, name: str) -> Agent:
         """The agent, whether or not it is still configured."""
         if name not in self._ever:
-            self._ever[name] = Agent(name)
+            self._ever[name] = Agent(name, self._ledger.get)
         return self._ever[name]
 
     def public_key(self, name: str) -> bytes:
@@ -72,7 +73,7 @@ class Agents(Mapping[str, Agent]):
         before, self.tables = self.tables, tables
         for name, table in tables.items():
             if before.get(name) != table:
-                self._runner.handle(self.remembered(name), turns.configure, table)
+                self._runner.handle(self.remembered(name), guards.configure, table)
 
     def stale_keys(self, tables: Mapping[str, AgentSettings]) -> list[str]:
         """The agents whose key must be read. One whose file is gone keeps the key that it has."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from heapq import merge
 
-from antline.core import delivery, turns
+from antline.core import asking, delivery, guards, owing, turns
 from antline.core.agent import Agent
 from antline.errors import InvalidInput, NotFound
 from antline.mesh import vault
@@ -42,7 +42,7 @@ async def stop(call: Call, _: Request) -> None:
 async def pause(call: Call, request: asks.AgentOrAll) -> dict[str, list[str]]:
     # Only a person can undo it, so an agent may pause none but itself.
     name = call.command(request.agent).require_agent().name if call.inside else request.agent
-    return {"paused": await _for_agents(call.node, name, turns.pause)}
+    return {"paused": await _for_agents(call.node, name, guards.pause)}
 
 
 @op
@@ -74,7 +74,12 @@ async def inbox(call: Call, request: asks.OneAgent) -> list[MessageReport]:
 async def log(call: Call, request: asks.Log) -> list[MessageReport]:
     await call.node.store.caught_up()
     ledger, after, limit = call.node.ledger, request.after, request.limit
-    messages = ledger.before(request.before, limit) if after is None else ledger.after(after, limit)
+    if request.open:
+        messages = ledger.unanswered(request.before, limit)
+    elif after is None:
+        messages = ledger.before(request.before, limit)
+    else:
+        messages = ledger.after(after, limit)
     return [reports.message_report(call.node, message) for message in messages]
 
 
@@ -102,8 +107,34 @@ async def changes(call: Call, request: asks.AwaitChange) -> dict[str, int]:
 
 @op
 async def prune(call: Call, request: asks.Prune) -> dict[str, int]:
-    window = call.node.settings.mesh.replay_window_s
-    return {"pruned": await call.node.ledger.prune(time.time() - request.older_than_s, window)}
+    node, before = call.node, time.time() - request.older_than_s
+    for agent in node.agents.values():
+        node.runner.handle(agent, owing.forget_stalled, before)
+        node.runner.handle(agent, asking.forget_stalled, before)
+    return {"pruned": await node.ledger.prune(before, node.settings.mesh.replay_window_s)}
+
+
+@op
+async def cancel(call: Call, request: asks.Cancel) -> dict[str, list[str]]:
+    """One message by its id; or an agent's unseen mail, and the questions that it owes."""
+    node, ids = call.node, []
+    await node.store.caught_up()
+    if request.agent:
+        agent, sender = node.agents.named(request.agent), (request.sender or "").lower()
+        seqs = {*agent.mailbox.loans, *agent.debts.all}.union(*agent.mailbox.lanes.values())
+        rows = (x for x in map(node.ledger.get, sorted(seqs)) if x and sender in ("", x.sender))
+    elif found := node.ledger.with_id(request.id):
+        rows = (row for row in found)
+    else:
+        raise NotFound(f"No message has the id {request.id!r}. `antline log` shows the ids.")
+    for row in rows:
+        if row.state in ("pending", "queued") or row.question in ("open", "stalled"):
+            node.follow_up.cancel(row)
+            ids.append(row.id)
+    if not (ids or request.agent):
+        raise InvalidInput(f"{request.id} is neither unseen mail nor an unanswered question.")
+    await node.store.write()
+    return {"cancelled": ids}
 
 
 @op

@@ -3,45 +3,67 @@
 import hashlib
 import time
 from collections import Counter
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from antline.core import delivery
+from antline.core import asking, delivery, guards
 from antline.core.agent import Agent
-from antline.core.message import Direction, Message
-from antline.core.policy import Decision, classify
+from antline.core.delivery import Arrival
+from antline.core.mailbox import room_of
+from antline.core.message import Message
+from antline.core.policy import NOTICE, classify
+from antline.core.questions import Question
 from antline.errors import StoreFailed
+from antline.mesh import notice as stall_notice
 from antline.mesh.envelope import EVERYONE, Envelope
 from antline.mesh.gate import Answer, Letter, Refusal
 from antline.mesh.outcome import STORED_HEADER
+from antline.mesh.peers import Peers
 from antline.node.agents import Agents
 from antline.node.changes import Changes
+from antline.node.follow_up import FollowUp
 from antline.node.runner import Runner
 from antline.store import ledger as history
 from antline.store.database import Statement
 from antline.store.ledger import Ledger
 
 
+class Local(NamedTuple):
+    """What the node knows of mail from its own agent. Nothing on the wire can claim it."""
+
+    origin: str | None  # The root session that sent it.
+    by_person: bool = False  # It passes on a person's prompt.
+
+
 class Inbox:
-    def __init__(self, agents: Agents, ledger: Ledger, runner: Runner, changes: Changes) -> None:
+    def __init__(
+        self,
+        agents: Agents,
+        peers: Peers,
+        ledger: Ledger,
+        runner: Runner,
+        follow_up: FollowUp,
+        changes: Changes,
+    ) -> None:
         self.durable_route: str | None = None
         self.accepted: Counter[str] = Counter()  # Since the start, by mode or "stored".
         self._agents = agents
+        self._peers = peers
         self._ledger = ledger
-        self._runner = runner
+        self._handle = runner.handle
+        self._follow_up = follow_up
         self._changes = changes
-        self._committing: Counter[tuple[str, str]] = Counter()  # By recipient and sender.
+        self._committing: Counter[tuple[str, object]] = Counter()  # By recipient and room.
 
-    async def accept(
-        self, letter: Letter, direction: Direction = "in", origin: str | None = None
-    ) -> Answer:
-        """Raises a Refusal, and then nothing is remembered. `origin` is the sending session."""
+    async def accept(self, letter: Letter, local: Local | None = None) -> Answer:
+        """Raises a Refusal, and then nothing is remembered."""
         try:
-            return await self._accept(letter, direction, origin)
+            return await self._accept(letter, local)
         except StoreFailed as error:
             raise Refusal(503, "error", str(error)) from None
 
-    async def _accept(self, letter: Letter, direction: Direction, origin: str | None) -> Answer:
+    async def _accept(self, letter: Letter, local: Local | None) -> Answer:
         envelope = letter.envelope
         recipients = self._recipients(envelope)
         # A refusal is final, and a host may be a moment from coming back.
@@ -52,8 +74,8 @@ class Inbox:
         if copies := [earlier for earlier in same_id if earlier.digest == digest]:
             await self._ledger.committed(envelope.id)
             return self._duplicate(envelope, copies)
-        if not envelope.ref and any(x.was_sent(envelope.to, envelope.sender) for x in same_id):
-            envelope = replace(envelope, ref=envelope.id)  # It answers under our own id.
+        if not (envelope.ref or local) and (ref := self._implied_ref(letter, same_id)):
+            envelope = replace(envelope, ref=ref)
         parents = self._ledger.with_id(envelope.ref)
 
         accepted: list[tuple[Agent, Message]] = []
@@ -61,26 +83,68 @@ class Inbox:
         updates: list[Statement] = []
         for agent in recipients:
             seq = self._ledger.next_seq()
-            message = envelope.as_row(seq, time.time(), direction, agent.name, "pending")
-            message.origin, message.digest, message.timeless = origin, digest, letter.timeless
-            question = self._place(message, agent, letter, parents)
-            if refusal := self._refusal(agent, message, question):
+            message = envelope.as_row(
+                seq, time.time(), "local" if local else "in", agent.name, "pending"
+            )
+            message.origin = local.origin if local else None
+            message.digest, message.timeless = digest, letter.timeless
+            parent = self._place(message, agent, letter, parents)
+            if message.is_notice and not local and await self._take_notice(message, parents):
+                return _answer(envelope, {agent.name: Arrival(NOTICE)}, {})
+            if refusal := self._refusal(agent, message, parent):
                 refusals[agent.name] = refusal
                 continue
             accepted.append((agent, message))
-            if question and not letter.notice:
-                updates.append(history.answered(question))
-            elif question and question.direction == "out":
-                updates.append(history.bounced(question))
+            if parent and not message.is_notice and (message.is_answer or not parent.question):
+                updates.append(history.answered(parent))
+            elif parent and message.is_notice and parent.direction == "out":
+                updates.append(history.bounced(parent))
         if not accepted:
             raise next(iter(refusals.values()))
 
         await self._commit([message for _, message in accepted], updates)
-        handle = self._runner.handle
-        decisions = {agent.name: handle(agent, delivery.arrived, row) for agent, row in accepted}
-        for decision in decisions.values():
-            self.accepted[decision.mode if decision else "stored"] += 1
-        return _answer(envelope, decisions, refusals)
+        return _answer(
+            envelope, {x.name: self._arrive(x, row, local) for x, row in accepted}, refusals
+        )
+
+    def _arrive(self, agent: Agent, message: Message, local: Local | None) -> Arrival:
+        if local and message.question:
+            question = Question(message.seq, message.id, message.at, agent.name)
+            self._handle(self._agents.remembered(message.sender), asking.asked, question)
+        if local and local.by_person:
+            self._handle(agent, guards.released_by, message.sender)
+        if message.kind == "failure-notice" and not local:  # That message is all that it is told.
+            self._handle(agent, asking.reported, message.sender, message.ref, "error", True)
+        arrival = self._handle(agent, delivery.arrived, message)
+        self.accepted[arrival.decision.mode if arrival.decision else "stored"] += 1
+        return arrival
+
+    def _implied_ref(self, letter: Letter, same_id: list[Message]) -> str | None:
+        """Some peers answer under our own id, and some never show their model our id at all."""
+        envelope = letter.envelope
+        if any(earlier.was_sent(envelope.to, envelope.sender) for earlier in same_id):
+            return envelope.id
+        agent = self._agents.get(envelope.to)
+        if agent and envelope.action == "info" and envelope.reply != "yes" and not letter.notice:
+            only = agent.questions.by_peer.get(envelope.sender) and self._handle(
+                agent, asking.only_one_to, envelope.sender
+            )
+            if only and (peer := self._peers.get(envelope.sender)) and not peer.is_antline:
+                return only
+        return None
+
+    async def _take_notice(self, message: Message, parents: list[Message]) -> bool:
+        """True if it is word of a question between its sender and its recipient. Then it is not
+        mail: the core decides what is worth telling."""
+        pair = {message.sender, message.recipient}
+        asked = [x for x in parents if x.reply == "yes" and {x.sender, x.recipient} == pair]
+        if not asked or not (notice := stall_notice.parse(message.body)):
+            return False
+        message.state, (message.mode, message.reason) = "seen", NOTICE
+        written = self._ledger.add([message])
+        self._follow_up.heard_of(asked[-1], notice)
+        await written
+        return True
 
     def _recipients(self, envelope: Envelope) -> list[Agent]:
         if agent := self._agents.get(envelope.to):
@@ -117,6 +181,8 @@ class Inbox:
             message.kind = "broadcast"
         else:
             message.kind = "failure-notice" if letter.notice else classify(message, parent)
+        if message.reply == "yes" and message.kind not in ("broadcast", "failure-notice"):
+            message.question = "open"
         asker = question.origin if question else None
         asker_lives = asker and any(session.id == asker for session in agent.roots)
         message.route = asker if asker_lives else message.session or asker
@@ -124,32 +190,36 @@ class Inbox:
 
     def _refusal(self, agent: Agent, message: Message, question: Message | None) -> Refusal | None:
         limit, sender = agent.settings.max_pending, message.sender
-        if agent.mailbox.unread[sender] + self._committing[agent.name, sender] >= limit:
+        lane = message.lane
+        if agent.mailbox.unread(lane) + self._committing[agent.name, room_of(lane)] >= limit:
             reason = f"{agent.name} has {limit} unread messages from {sender} already"
             return Refusal(429, "inbox-full", reason)
-        wanted = (question and question.reply == "yes") or (sender, message.ref) in agent.waits
-        if agent.takes_mail or wanted:
+        asked = question and question.reply == "yes" and question.question != "cancelled"
+        if agent.takes_mail or asked or (sender, message.ref) in agent.waits:
             return None
         reason = f"{agent.name} has no live session"
         return Refusal(503, "unreachable", reason, durable=self.durable_route)
 
     async def _commit(self, messages: list[Message], also: list[Statement]) -> None:
         for message in messages:
-            self._committing[message.recipient, message.sender] += 1
+            self._committing[message.recipient, room_of(message.lane)] += 1
         try:
             await self._ledger.add(messages, *also)
         finally:
             for message in messages:
-                self._committing[message.recipient, message.sender] -= 1
+                self._committing[message.recipient, room_of(message.lane)] -= 1
 
 
 def _answer(
-    envelope: Envelope, decisions: dict[str, Decision | None], refusals: dict[str, Refusal]
+    envelope: Envelope, arrivals: dict[str, Arrival], refusals: dict[str, Refusal]
 ) -> Answer:
     body: dict[str, object]
+    decisions = {name: arrival.decision for name, arrival in arrivals.items()}
     if live := next(filter(None, decisions.values()), None):
         body = {"status": "ok", "delivered": True, "mode": live.mode, "reason": live.reason}
         body["to"] = envelope.to
+        if stalled := next(iter(arrivals.values())).stalled:
+            body["stalled"] = stalled
     else:
         body = {"status": "ok", "delivered": False, "code": "stored"}
     body["delivery_id"] = envelope.id

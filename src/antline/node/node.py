@@ -18,10 +18,12 @@ from antline.mesh.peers import Peers
 from antline.mesh.pins import Pins
 from antline.node.agents import Agents
 from antline.node.boards import Boards
+from antline.node.carrier import Carrier
 from antline.node.changes import Changes
 from antline.node.claims import Claims
 from antline.node.directory import Directory
 from antline.node.fleet import Fleet
+from antline.node.follow_up import FollowUp
 from antline.node.inbox import Inbox
 from antline.node.outbox import Outbox
 from antline.node.page import Page
@@ -59,8 +61,12 @@ class Node:
         self.runner = runner = Runner(self.store, self.changes)
         self.agents = agents = Agents(home, self.store, self.ledger, runner)
         self.sessions = Sessions(home, self.store, agents, runner, self.id)
-        self.inbox = Inbox(agents, self.ledger, runner, self.changes)
-        self.outbox = Outbox(agents, self.peers, self.ledger, self.inbox, runner, self.client)
+        self.carrier = carrier = Carrier(agents, self.peers, self.ledger, self.client)
+        self.follow_up = follow_up = FollowUp(
+            self.store, self.ledger, runner, agents, self.sessions, self.peers, carrier
+        )
+        self.inbox = Inbox(agents, self.peers, self.ledger, runner, follow_up, self.changes)
+        self.outbox = Outbox(self.peers, self.ledger, runner, self.inbox, carrier, follow_up)
         self.directory = Directory(home, self.store, self.agents, self.peers, self.client)
         claims = Claims(self.sessions, self.store, self.changes, self.id)
         self.fleet = Fleet(home, self.sessions, claims, self.changes, self.id)
@@ -80,6 +86,8 @@ class Node:
         self._listening = asyncio.Lock()
         self._retrying: asyncio.Task[None] | None = None
         self._apply(first_settings)
+        follow_up.restore()
+        carrier.start()
 
     async def start(self) -> None:
         await self.listen()
@@ -89,6 +97,7 @@ class Node:
         self._closed = True
         self.stopping.set()
         self.directory.stop()
+        self.carrier.stop()
         async with self._listening:
             await self._listener.close()
         await self.fleet.close()
@@ -186,7 +195,7 @@ class Node:
     async def health(self) -> Answer:
         writable = await self.store.writable()
         agents = [
-            {"name": name, "deliverable": writable and agent.takes_mail}
+            {"name": name, "deliverable": writable and agent.deliverable}
             for name, agent in self.agents.items()
         ]
         healthy = any(agent["deliverable"] for agent in agents)

@@ -1,115 +1,213 @@
-"""Sending: to one of our own agents, to a peer, or to everyone; and waiting for the reply."""
+"""Sending: to one of our own agents, to a peer, or to everyone."""
 
 import asyncio
 import secrets
 import time
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from antline.core.effects import Wait
+from antline.core import asking, guards, owing
+from antline.core.agent import Agent
 from antline.core.message import Message
-from antline.errors import InvalidInput, NotAllowed
-from antline.mesh import outcome, sender
-from antline.mesh.client import Client, Response
+from antline.core.questions import Question
+from antline.core.session import SessionState
+from antline.errors import InvalidInput
+from antline.mesh import outcome
+from antline.mesh.client import Response
 from antline.mesh.envelope import EVERYONE, Envelope, wrap
 from antline.mesh.gate import Letter, Refusal
 from antline.mesh.identity import Peer
-from antline.mesh.line import Line
 from antline.mesh.outcome import Outcome
 from antline.mesh.peers import Peers
-from antline.node import wording
-from antline.node.agents import Agents
-from antline.node.caller import Caller
-from antline.node.inbox import Inbox
+from antline.node.carrier import Carrier, Parcel
+from antline.node.follow_up import FollowUp
+from antline.node.inbox import Inbox, Local
+from antline.node.repeats import Repeats
 from antline.node.runner import Runner
 from antline.settings import WIRE_NAME, MeshSettings
 from antline.store import ledger as history
+from antline.store import sql
 from antline.store.ledger import Ledger
 from antline.tasks import spawn
 from antline.text import one_line
 from antline.tools import MeshSend
 
-Result = dict[str, object]
 # The others misread the rest of a header that has session tokens in it.
 KNOWS_SESSIONS = ("antline", "diploid")
+
+
+class Sending(NamedTuple):
+    """A message on its way. It gets there even if its caller gives up."""
+
+    envelope: Envelope
+    outcome: asyncio.Future[Outcome]
+    notes: list[str]  # For its sender.
 
 
 class Outbox:
     def __init__(
         self,
-        agents: Agents,
         peers: Peers,
         ledger: Ledger,
-        inbox: Inbox,
         runner: Runner,
-        client: Client,
+        inbox: Inbox,
+        carrier: Carrier,
+        follow_up: FollowUp,
     ) -> None:
         self.settings = MeshSettings()
         self.sent: Counter[str] = Counter()  # Since the start, by state.
         self._peers = peers
         self._ledger = ledger
+        self._handle = runner.handle
         self._inbox = inbox
-        self._agents = agents
-        self._runner = runner
-        self._client = client
-        self._lines: dict[tuple[str, str], Line] = defaultdict(Line)  # By sender and URL.
+        self._carrier = carrier
+        self._follow_up = follow_up
+        self._repeats = Repeats(ledger)
 
-    async def send(self, caller: Caller, call: MeshSend) -> tuple[Result, Message | None]:
-        """The result, and the reply if the call waited for one and it came."""
-        agent, to, ref = caller.require_agent(), call.agent.strip().lower(), call.ref or None
-        _check(call, to)
-        parents = self._ledger.with_id(ref)
+    def send(self, agent: Agent, session: SessionState | None, call: MeshSend) -> Sending | Outcome:
+        """Begin a send to one peer, or return why there can be none."""
+        envelope, notes = _envelope(agent, call), []
+        to, peer = envelope.to, self._peers.find(envelope.to)
+        if not isinstance(peer, Peer) or not (peer.url or peer.source == "local"):
+            return self._no_route(to, peer)
+        if call.reply != "yes" and (call.ref or call.action == "info") and agent.debts.seen:
+            owed = self._handle(agent, owing.sending, session, to, envelope.ref)
+            if len(owed) > 1:
+                ids = ", ".join(owed[:8])
+                notes.append(f"It answers none of {to}'s open questions. Give one as ref: {ids}.")
+            elif owed and not call.ref:
+                envelope = replace(envelope, ref=owed[0])
+                notes.append(f"Sent as your answer to {owed[0]}.")
+        parents = self._ledger.with_id(envelope.ref)
         ours = history.exchanged(parents, agent.name, to)
         if any(parent.reply == "end" and parent.state != "failed" for parent in ours):
-            cause = f"{ref} closed its thread. Leave out ref to start a new one"
-            return wording.result(outcome.failure("thread-closed", cause), None, to), None
-        message_id = secrets.token_hex(8)
-        origin = caller.session.root_id if caller.session else None
-        envelope = Envelope(agent.name, to, message_id, call.action, call.reply, call.message, ref)
-        if to == EVERYONE:
-            shares = await asyncio.shield(spawn(self._broadcast(envelope, origin, parents)))
-            return wording.broadcast_result(shares, message_id), None
+            cause = f"{envelope.ref} closed its thread. Leave out ref to start a new one"
+            return outcome.failure("thread-closed", cause)
+        if envelope.ref and not parents:  # Whoever waits for the real answer would wait in vain.
+            notes.append(f"This node has no message {call.ref}. If you meant to answer, check ref.")
+        parent = next((x for x in reversed(ours) if x.was_received(agent.name, to)), None)
+        envelope = _with_sessions(envelope, peer, parent, call.session)
+        if call.session and not envelope.session:
+            notes.append("The session was left out: this peer may misread it.")
+        row = self._draft(envelope, to, session, parents)
+        if repeat := self._repeats.take(row, self.settings.replay_window_s):
+            row, envelope = repeat, Envelope.of_row(repeat)
+            notes.append("It repeats an unconfirmed send under the same id, so it is shown once.")
+        if not peer.url:
+            is_task = session and call.action == "do"
+            by_person = bool(
+                session and is_task and self._handle(agent, guards.passes_on_release, session, to)
+            )
+            work = self._hand_over(agent, row, parent, Local(row.origin, by_person))
+        else:
+            # Recorded first, as a reply may come before the answer does.
+            is_answer = bool(
+                parent and parent.question not in (None, "cancelled") and row.is_answer
+            )
+            if not repeat:
+                row.question = "open" if row.reply == "yes" else None
+                row.state = "queued" if is_answer and peer.is_antline else "sending"
+                self._ledger.add([row], urgent=is_answer or row.reply != "no")
+                if row.question:
+                    self._handle(agent, asking.asked, Question(row.seq, row.id, row.at, to))
+            work = self._post(agent, Parcel(row, bool(repeat)), peer.url, parent, is_answer)
+        return Sending(envelope, asyncio.shield(spawn(work)), notes)
 
-        peer = self._peers.find(to)
-        if not isinstance(peer, Peer) or not (peer.url or peer.source == "local"):
-            return wording.result(self._no_route(to, peer), None, to), None
-        question = next(
-            (p for p in reversed(ours) if p.sender == to and p.direction != "out"), None
-        )
-        session, from_session = _session_tokens(peer, question, call.session)
-        envelope = replace(envelope, session=session, from_session=from_session)
-        # Shielded, so that a caller who gives up cannot leave a message half accepted.
-        sending = asyncio.shield(spawn(self._post(envelope, peer, origin, parents, question)))
-        notes = _caveats(call, envelope, parents)
+    async def broadcast(
+        self, agent: Agent, session: SessionState | None, call: MeshSend
+    ) -> tuple[str, dict[str, Outcome]]:
+        """Once to each URL. Anyone can write a registry row, so those peers are left out."""
+        envelope, by_url = _envelope(agent, call), defaultdict(list)
+        for peer in (await self._peers.listing()).peers:
+            vouched_for = peer.source == "local" or (peer.url and peer.source != "registry")
+            if vouched_for and peer.name != agent.name:
+                by_url[peer.url].append(peer.name)
+        posts = [spawn(self._share(envelope, session, *each)) for each in by_url.items()]
+        shares = await asyncio.shield(asyncio.gather(*posts))
+        return envelope.id, {name: sent for each in shares for name, sent in each.items()}
+
+    async def _post(
+        self, agent: Agent, parcel: Parcel, url: str, parent: Message | None, is_answer: bool
+    ) -> Outcome:
+        row = parcel.row
+        sent = await self._carrier.send(parcel, url, may_queue=is_answer)
+        if row.state == "unconfirmed":
+            self._repeats.add(row)
+        elif row.state == "queued" and parent:
+            self._handle(agent, owing.answering, parent.seq)
+        elif row.state == "failed" and row.question:
+            self._handle(agent, asking.closed, row.recipient, row.id)
+            self._ledger.update((sql.UNASK, (row.seq,)))
+        return self._conclude(agent, row, parent, sent)
+
+    async def _hand_over(
+        self, agent: Agent, row: Message, parent: Message | None, local: Local
+    ) -> Outcome:
+        sent = outcome.read(await self._accept(Envelope.of_row(row), local))
+        self._record_if_refused(row, sent)
+        return self._conclude(agent, row, parent, sent)
+
+    def _conclude(
+        self, agent: Agent, row: Message, parent: Message | None, sent: Outcome
+    ) -> Outcome:
+        self.sent[sent.state] += 1
+        if sent.state in ("delivered", "stored"):
+            if parent and (row.is_answer or not parent.question):
+                self._follow_up.answered(parent)
+            if row.reply == "yes" and (sent.stalled or sent.reason == "blocked"):
+                self._handle(agent, asking.sent, row.recipient, row.id, sent.stalled)
+        return sent
+
+    async def _share(
+        self, envelope: Envelope, session: SessionState | None, url: str | None, names: list[str]
+    ) -> dict[str, Outcome]:
+        """Take a broadcast to the peers of one node, and keep a record for each of them."""
+        parents = self._ledger.with_id(envelope.ref)
+        rows = [self._draft(envelope, name, session, parents) for name in names]
+        response: Response | None
+        if url:
+            self._ledger.add(rows, urgent=False)
+            sent, response = await self._carrier.broadcast(envelope, url)
+        else:
+            response = await self._accept(envelope, Local(rows[0].origin))
+            sent = outcome.read(response)
+        shares = outcome.share(sent, response, names)
+        for row in rows:
+            self.sent[(share := shares[row.recipient]).state] += 1
+            if url:
+                share.record_in(row)
+                self._ledger.set_progress(row)
+            else:
+                self._record_if_refused(row, share)
+        return shares
+
+    async def _accept(self, envelope: Envelope, local: Local) -> Response:
+        """Local mail takes the same path as a peer's, without the HTTP hop."""
         try:
-            if call.wait and (reply := await self._wait(caller, envelope, sending, call.wait)):
-                return wording.answered_result(await sending, message_id, reply), reply
-            if call.wait:
-                unasked = "" if call.reply == "yes" else f" With reply:{call.reply}, none is owed."
-                notes.append(f"No reply came within {call.wait:g} s.{unasked}")
-        except NotAllowed as refusal:
-            notes.append(f"Did not wait. {refusal}")
-        sent = await sending
-        if call.reply == "yes":
-            notes.append(wording.how_reply_arrives(agent, caller.state, to))
-        return wording.result(sent, message_id, to, notes), None
+            if len(wrap(envelope)) > (limit := self.settings.max_body_bytes):
+                raise Refusal(413, "too-large", f"the message is larger than {limit} bytes")
+            answer = await self._inbox.accept(Letter(envelope, envelope.text()), local)
+        except Refusal as refusal:
+            answer = refusal.answer
+        return Response(answer.status, answer.body)
 
-    async def _wait(
-        self, caller: Caller, envelope: Envelope, sending: Awaitable[Outcome], wait_s: float
-    ) -> Message | None:
-        """The reply may come before the send ends, and even though the send seems to fail."""
-        agent = caller.require_agent()
-        if agent.guards.paused and not caller.person:
-            raise NotAllowed("You are paused. Finish the turn.")
-        wait = Wait(envelope.to, envelope.id, caller.state, caller.hosted)
-        with self._runner.waiting(agent, wait) as answer:
-            if (await sending).state != "error" or answer.done():
-                with suppress(TimeoutError):
-                    return await asyncio.wait_for(answer, wait_s)
-        return None
+    def _record_if_refused(self, row: Message, sent: Outcome) -> None:
+        """Local mail that was accepted has its row already."""
+        if sent.state == "error":
+            row.seq = self._ledger.next_seq()
+            sent.record_in(row)
+            self._ledger.add([row])
+
+    def _draft(
+        self, envelope: Envelope, to: str, session: SessionState | None, parents: Sequence[Message]
+    ) -> Message:
+        row = envelope.as_row(self._ledger.next_seq(), time.time(), "out", to, "sending")
+        row.origin = (session.facts.root or session.id) if session else None
+        row.thread = envelope.ref and history.thread_of(parents, envelope.ref)
+        return row
 
     def _no_route(self, name: str, found: Peer | str | None) -> Outcome:
         if isinstance(found, Peer):
@@ -120,96 +218,9 @@ class Outbox:
         hint = f"Near names: {', '.join(near)}" if near else "mesh_list shows who is known"
         return outcome.failure("unknown-peer", f"no peer is named {one_line(name, 40)}. {hint}")
 
-    async def _post(
-        self,
-        envelope: Envelope,
-        peer: Peer,
-        origin: str | None,
-        parents: list[Message],
-        question: Message | None,
-    ) -> Outcome:
-        shares = await self._carry(envelope, [peer], origin, parents)
-        if question and peer.source != "local" and shares[peer.name].state != "error":
-            self._ledger.mark_answered(question)
-        return shares[peer.name]
 
-    async def _broadcast(
-        self, envelope: Envelope, origin: str | None, parents: list[Message]
-    ) -> dict[str, Outcome]:
-        """Once to each URL. Anyone can write a registry row, so those peers are left out."""
-        by_url: dict[str | None, list[Peer]] = defaultdict(list)
-        for peer in (await self._peers.listing()).peers:
-            vouched_for = peer.source == "local" or (peer.url and peer.source != "registry")
-            if vouched_for and peer.name != envelope.sender:
-                by_url[peer.url].append(peer)
-        posts = (self._carry(envelope, each, origin, parents) for each in by_url.values())
-        return {name: x for shares in await asyncio.gather(*posts) for name, x in shares.items()}
-
-    async def _carry(
-        self,
-        envelope: Envelope,
-        peers: Sequence[Peer],
-        origin: str | None,
-        parents: list[Message],
-    ) -> dict[str, Outcome]:
-        """Take one message to peers that share a node, and keep a record for each of them."""
-        rows = {
-            peer.name: envelope.as_row(
-                self._ledger.next_seq(), time.time(), "out", peer.name, "sending"
-            )
-            for peer in peers
-        }
-        for row in rows.values():
-            row.origin = origin
-            row.thread = envelope.ref and history.thread_of(parents, envelope.ref)
-        if url := peers[0].url:
-            # Recorded first, as a reply may come before the answer does. How that reply is taken
-            # depends on a record that asks for one or closes the thread, so those cannot wait.
-            self._ledger.add(list(rows.values()), urgent=envelope.reply != "no")
-            sent, response = await self._post_in_order(envelope, url)
-        else:
-            sent, response = await self._hand_over(envelope, origin)
-        shares = dict.fromkeys(rows, sent)
-        if envelope.to == EVERYONE:
-            shares = outcome.share(sent, response, list(rows))
-        for name, share in shares.items():
-            self.sent[share.state] += 1
-            row = rows[name]
-            row.state = "failed" if share.state == "error" else share.state
-            row.mode, row.reason = (
-                share.mode,
-                share.status if row.state == "failed" else share.reason,
-            )
-            if url:
-                self._ledger.finish_sending(row)
-            elif row.state == "failed":  # Local mail that was accepted has its row already.
-                row.seq = self._ledger.next_seq()
-                self._ledger.add([row])
-        return shares
-
-    async def _post_in_order(self, envelope: Envelope, url: str) -> tuple[Outcome, Response | None]:
-        line, key = self._lines[envelope.sender, url], self._agents.signing_keys[envelope.sender]
-        async with line.turn() as budget_s:
-            if budget_s < sender.LEAST_S:
-                return outcome.failure("unreachable", "earlier sends to it used up the time"), None
-            sent, response = await sender.post(self._client, key, envelope, url, budget_s)
-            if response:
-                line.last_answer = time.monotonic()
-            return sent, response
-
-    async def _hand_over(self, envelope: Envelope, origin: str | None) -> tuple[Outcome, Response]:
-        """Local mail takes the same path as a peer's, without the HTTP hop."""
-        try:
-            if len(wrap(envelope)) > (limit := self.settings.max_body_bytes):
-                raise Refusal(413, "too-large", f"the message is larger than {limit} bytes")
-            answer = await self._inbox.accept(Letter(envelope, envelope.text()), "local", origin)
-        except Refusal as refusal:
-            answer = refusal.answer
-        response = Response(answer.status, answer.body)
-        return outcome.read(response), response
-
-
-def _check(call: MeshSend, to: str) -> None:
+def _envelope(agent: Agent, call: MeshSend) -> Envelope:
+    to = call.agent.strip().lower()
     if not call.message.strip():
         raise InvalidInput("message is empty.")
     for name, value in (("ref", call.ref), ("session", call.session)):
@@ -217,21 +228,20 @@ def _check(call: MeshSend, to: str) -> None:
             raise InvalidInput(f"{name} must be 1 to 128 letters, digits or any of _ . : -")
     if to == EVERYONE and (call.wait or call.session):
         raise InvalidInput("A broadcast takes neither wait nor session. Name one agent.")
+    tokens = secrets.token_hex(8), call.action, call.reply
+    return Envelope(agent.name, to, *tokens, call.message, call.ref or None)
 
 
-def _caveats(call: MeshSend, envelope: Envelope, parents: Sequence[Message]) -> list[str]:
-    notes = []
-    if call.session and not envelope.session:
-        notes.append("The session was left out: this peer may misread it.")
-    if envelope.ref and not parents:  # Whoever waits for the real answer would wait in vain.
-        notes.append(f"This node has no message {envelope.ref}. If you meant to answer, check ref.")
-    return notes
-
-
-def _session_tokens(
-    peer: Peer, question: Message | None, session: str | None
-) -> tuple[str | None, str | None]:
+def _with_sessions(
+    envelope: Envelope, peer: Peer, parent: Message | None, session: str | None
+) -> Envelope:
     """A reply swaps the tokens of the message it answers."""
-    if question and (question.session or question.from_session):
-        return session or question.from_session, question.session
-    return (session or None) if peer.platform in KNOWS_SESSIONS else None, None
+    if parent and (parent.session or parent.from_session):
+        return replace(
+            envelope, session=session or parent.from_session, from_session=parent.session
+        )
+    return (
+        replace(envelope, session=session)
+        if session and peer.platform in KNOWS_SESSIONS
+        else envelope
+    )

@@ -9,7 +9,6 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from antline.core import delivery, effects, machine
 from antline.core.agent import Agent
-from antline.core.message import Message
 from antline.node.changes import Changes
 from antline.store.agents import save_guards
 from antline.store.database import Store
@@ -23,11 +22,14 @@ class Runner:
     def __init__(self, store: Store, changes: Changes) -> None:
         # Carries out the effects that concern one session. `Sessions` sets it.
         self.on_session: Callable[[Agent, effects.OnSession], None]
+        # And those that concern a message. `FollowUp` sets it.
+        self.on_mail: Callable[[Agent, effects.OnMail], None]
+        self._closed = False
         self._store = store
         self._changes = changes
         self._loop = asyncio.get_running_loop()
         self._timers: dict[Agent, asyncio.TimerHandle] = {}
-        self._replies: dict[effects.Wait, asyncio.Future[Message | None]] = {}
+        self._replies: dict[effects.Wait, asyncio.Future[effects.WaitEnded]] = {}
 
     def handle(
         self,
@@ -47,17 +49,20 @@ class Runner:
             self._changes.note()
 
     @contextmanager
-    def waiting(self, agent: Agent, wait: effects.Wait) -> Iterator[asyncio.Future[Message | None]]:
-        """While this is open, the reply goes to the future. None ends the wait without one."""
-        self.handle(agent, delivery.begin_wait, wait)
+    def waiting(
+        self, agent: Agent, wait: effects.Wait
+    ) -> Iterator[asyncio.Future[effects.WaitEnded]]:
+        """While this is open, the reply goes to the future, and wakes nobody."""
         reply = self._replies[wait] = self._loop.create_future()
         try:
+            self.handle(agent, delivery.begin_wait, wait)
             yield reply
         finally:
             del self._replies[wait]
             self.handle(agent, delivery.end_wait, wait)
 
     def close(self) -> None:
+        self._closed = True
         for timer in self._timers.values():
             timer.cancel()
 
@@ -67,17 +72,21 @@ class Runner:
                 if after.wakes > before.wakes:
                     log.info("woken agent=%s turns=%d", agent.name, after.turns)
                 if agent.name:
-                    urgent = (before.paused, before.turns) != (after.paused, after.turns)
+                    urgent = _holds(before) != _holds(after)
                     save_guards(self._store, agent.name, after, urgent=urgent)
-            case effects.WaitEnded(wait, reply):
+            case effects.WaitEnded(wait):
                 if not self._replies[wait].done():
-                    self._replies[wait].set_result(reply)
-            case _:
+                    self._replies[wait].set_result(effect)
+            case _ if isinstance(effect, effects.OnSession):
                 self.on_session(agent, effect)
+            case _:
+                self.on_mail(agent, effect)
 
     def _set_timer(self, agent: Agent) -> None:
         """A timer that comes too early costs less than moving it at every event."""
         delay, timer = machine.next_deadline(agent), self._timers.get(agent)
+        if self._closed:
+            return
         if delay is not None and not (timer and timer.when() <= self._loop.time() + delay):
             if timer:
                 timer.cancel()
@@ -87,3 +96,8 @@ class Runner:
     def _tick(self, agent: Agent) -> None:
         del self._timers[agent]
         self.handle(agent, machine.tick)
+
+
+def _holds(guards: effects.Guards) -> object:
+    """What a crash must not undo."""
+    return guards.paused, guards.turns, guards.stopped, guards.failures

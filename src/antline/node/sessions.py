@@ -3,11 +3,11 @@
 import logging
 import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from antline import tools
-from antline.core import effects, turns
+from antline.core import effects, lifecycle, turns
 from antline.core.agent import Agent
 from antline.core.session import SessionState
 from antline.errors import NotConfigured
@@ -54,14 +54,14 @@ class Sessions:
     def open(self, connection: Connection, facts: Open) -> OpenSession:
         """Opening a session again updates what is known of it."""
         if session := connection.sessions.get(facts.session):
-            self._runner.handle(session.owner, turns.update, session.state, facts)
+            self._runner.handle(session.owner, lifecycle.update, session.state, facts)
         else:
             session = self._add(connection, facts)
         self._bind_family(session)
         return session
 
     def close(self, session: OpenSession) -> None:
-        self._runner.handle(session.owner, turns.closed, session.state)
+        self._runner.handle(session.owner, lifecycle.closed, session.state)
         self._remove(session)
 
     def disconnect(self, connection: Connection) -> None:
@@ -69,7 +69,7 @@ class Sessions:
         self.connections.remove(connection)
         for session in reversed(list(connection.sessions.values())):  # Subagents first.
             if grace_s := connection.grace_s:
-                self._runner.handle(session.owner, turns.disconnected, session.state, grace_s)
+                self._runner.handle(session.owner, lifecycle.disconnected, session.state, grace_s)
             else:
                 self.close(session)
 
@@ -84,6 +84,12 @@ class Sessions:
             self._tell_binding(session)
         for connection in self.connections:
             connection.push(Reconfigured(""))
+
+    def tell_person(self, names: Iterable[str], text: str) -> None:
+        """Show the text in the terminal of the first of these agents that has one."""
+        agents = filter(None, map(self._agents.get, names))
+        if state := next(filter(None, (agent.session_for(None) for agent in agents)), None):
+            self[state].connection.push(Notice(state.id, text))
 
     def binding(self, agent: Agent | None) -> Binding:
         """A session's agent, and the standing prompt for each group of tools that it has."""
@@ -111,7 +117,7 @@ class Sessions:
         connection.sessions[session.id] = self._by_state[state] = session
         agent, root = self._place_of(session)
         session.owner = agent or session.owner
-        self._runner.handle(session.owner, turns.opened, state, root)
+        self._runner.handle(session.owner, lifecycle.opened, state, root)
         self._tell_binding(session)  # Should our answer come late, the adapter may not wait for it.
         return session
 
@@ -130,9 +136,9 @@ class Sessions:
         for each in sorted(family, key=lambda each: not each.state.is_root):
             agent, root = self._place_of(each)
             if (agent, root) != (each.agent, each.state.root) and not each.connection.lost:
-                self._runner.handle(each.owner, turns.leave, each.state)
+                self._runner.handle(each.owner, lifecycle.leave, each.state)
                 each.owner = agent or Agent()
-                self._runner.handle(each.owner, turns.join, each.state, root)
+                self._runner.handle(each.owner, lifecycle.join, each.state, root)
 
     def _place_of(self, session: OpenSession) -> tuple[Agent | None, SessionState]:
         """The session's agent and its root. It is told once if a fault leaves it without one."""

@@ -8,21 +8,49 @@ from antline.core.message import Message
 from antline.core.policy import REASONS
 from antline.core.session import SessionState
 from antline.mesh.outcome import Outcome, failure
-from antline.text import count, one_line
+from antline.text import count, duration, one_line, quote
 
 _DELIVERED = {
     "idle": "{to} was woken.",
     "after-this-turn": "{to} is busy, and is woken when its turn ends.",
     "busy": "{to} is busy, and sees it at its next step.",
+    "turn-full": "{to} is busy, with other mail ahead. It sees this some steps later in its turn, "
+    "or when that ends.",
+    "blocked": "{to} is blocked: it waits for its person at a prompt, and sees this after that.",
+    "retrying": "{to} is in error: its model's provider failed. It sees this at the next retry, "
+    "within ten minutes.",
     "awaited": "{to} was waiting for it.",
     "wake-budget": "{to} was not woken yet: a note woke it a short while ago. It will be, later.",
 }
+_MAY_BE_DONE = "It may still be done, so do not ask again. Carry on, or tell your user."
+_NONE_COMING = "No answer is coming. Ask another agent, do it yourself, or tell your user."
+# What has become of a question, and what its asker can do.
+STALLS = {
+    "held": ("{to} cannot be woken for it until a person acts.", _MAY_BE_DONE),
+    "blocked": ("{to} is waiting for its person at a prompt.", _MAY_BE_DONE),
+    "stopped": ("A person stopped {to}.", _MAY_BE_DONE),
+    "overdue": ("There has been no word from {to} for too long.", _MAY_BE_DONE),
+    "gone": ("{to}'s session ended before it answered.", _NONE_COMING),
+    "silent": ("{to} ended its turn without answering, and again when reminded.", _NONE_COMING),
+    "error": ("{to} keeps failing on it, at its model's provider or in its script.", _NONE_COMING),
+    "cancelled": ("A person cancelled it.", "Do not ask again."),
+}
+CANCELLED_FOR_RECIPIENT = (
+    "A person cancelled this question. Stop working on it, and send no answer."
+)
 
 
 def result(
-    sent: Outcome, message_id: str | None, to: str, notes: Sequence[str] = ()
+    sent: Outcome,
+    message_id: str | None,
+    to: str,
+    on_waiting: Sequence[str] = (),
+    on_sending: Sequence[str] = (),
 ) -> dict[str, object]:
-    detail = " ".join(filter(None, [_detail(sent, to), *(notes if sent.state != "error" else ())]))
+    """The notes on sending are given unless it surely failed, and those on waiting if it landed."""
+    notes = [*on_sending, *on_waiting] if sent.state != "error" else on_sending
+    failed = sent.state == "error" and not sent.may_have_arrived
+    detail = " ".join(filter(None, [_detail(sent, to), *(() if failed else notes)]))
     given = {"mode": sent.mode, "reason": sent.reason, "durable": sent.durable}
     return {
         "state": sent.state,
@@ -34,17 +62,60 @@ def result(
     }
 
 
-def answered_result(sent: Outcome, message_id: str, reply: Message) -> dict[str, object]:
-    if reply.kind == "failure-notice":
-        bounce = failure("failure-notice", f"the peer reports: {one_line(reply.body, 300)}")
-        return result(bounce, message_id, reply.sender)
-    # A reply proves the delivery, even if the answer to our request was lost.
-    delivered = sent._replace(state="delivered", status="delivered", durable=None)
-    told = {"detail": f"{reply.sender} replied.", "reply": reply.public()}
-    return result(delivered, message_id, reply.sender) | told
+def wait_result(sent: Outcome, message_id: str, to: str, mail: Message) -> dict[str, object]:
+    """The result of a wait that `mail` has ended."""
+    if (mail.sender, mail.ref) != (to, message_id):
+        first = f"Stopped waiting, as {mail.sender} asks you something. Answer that now, with its"
+        told = result(sent, message_id, to, [f"{first} id as ref. Your own reply comes as mail."])
+        return told | {"mail": mail.public()}
+    if mail.kind == "failure-notice":
+        bounce = failure("failure-notice", f"the peer reports: {one_line(mail.body, 300)}")
+        return result(bounce, message_id, to)
+    # It proves the delivery, even if the answer to our request was lost.
+    told = result(Outcome("delivered", "delivered", "", sent.mode, sent.reason), message_id, to)
+    if mail.is_notice:
+        return told | {"detail": mail.body, "cause": mail.cause}
+    detail = f"{to} replied."
+    if not mail.is_answer:
+        detail = f"{to} asks back. Answer with its id as ref; its own answer then comes as mail."
+    return told | {"detail": detail, "reply": mail.public()}
 
 
-def broadcast_result(shares: Mapping[str, Outcome], message_id: str) -> dict[str, object]:
+def root_was_asked(by: str | None) -> str:
+    if not by:
+        return "Stopped waiting, as this session is no longer the agent's."
+    return f"Stopped waiting, as {by} asks your root agent something. Finish, and report to it."
+
+
+def stall(to: str, cause: str, last_words: str = "") -> str:
+    """The text of a notice to an asker."""
+    what, advice = STALLS[cause]
+    said = f" Its last words, which it did not send: {quote(last_words)}"
+    text = f"Your question has {'been closed' if cause == 'cancelled' else 'stalled'} ({cause})."
+    return f"{text} {what.format(to=to)} {advice}{said if last_words and cause == 'silent' else ''}"
+
+
+def stall_in_result(to: str, cause: str, *, at_once: bool) -> str:
+    """`at_once`: the rest of the result has said why."""
+    return STALLS[cause][1] if at_once else stall(to, cause)
+
+
+def stalled_unheard(question: Message, cause: str) -> str:
+    asker, why = question.sender, STALLS[cause][0].format(to=question.recipient)
+    return (
+        f"{asker}'s question {question.id} has stalled ({cause}), and {asker} is not woken to hear "
+        f"it. {why} See `antline log --open`."
+    )
+
+
+def gave_up(answer: Message) -> str:
+    return (
+        f"{answer.sender}'s answer to {answer.recipient} could not be delivered, and is no longer "
+        f"tried. `antline thread {answer.id}` has it."
+    )
+
+
+def broadcast_result(message_id: str, shares: Mapping[str, Outcome]) -> dict[str, object]:
     refused = [name for name, share in shares.items() if share.state == "error"]
     states = {share.state for share in shares.values()}
     state = next((each for each in ("delivered", "stored") if each in states), "error")
@@ -67,14 +138,29 @@ def broadcast_result(shares: Mapping[str, Outcome], message_id: str) -> dict[str
 
 
 def alert(agent: Agent, session: SessionState, cause: AlertCause) -> str:
-    name = agent.name
-    if cause == "unresponsive":
-        return f"{name} cannot be woken here. Its mail waits, or goes to another of its sessions."
+    name, error = agent.name, agent.guards.error or "no cause given"
     speak = "Write to it, or run" if session.facts.human_signal else "To go on, run"
-    return (
-        f"Mail has started {count(agent.guards.turns, 'turn')} of {name} with no word from you, "
-        f"so it starts no more. {speak} `antline resume {name}`."
-    )
+    fix = f"{speak} `antline resume {name}`."
+    match cause:
+        case "unresponsive":
+            return (
+                f"{name} cannot be woken here. Its mail waits, or goes to another of its sessions."
+            )
+        case "stopped":
+            return f"You stopped {name}, so no mail wakes it. {fix}"
+        case "retrying":
+            pause = duration(agent.retry.length if agent.retry else 0)
+            return f"{name}'s provider failed ({error}). It is tried again in {pause}."
+        case "error":
+            return (
+                f"{name}'s provider has failed three retries ({error}), so no mail wakes it. {fix}"
+            )
+        case "set-aside":
+            return (
+                f"{name} failed three times on one message, which is set aside. See `antline log`."
+            )
+    turns = count(agent.guards.turns, "turn")
+    return f"Mail has started {turns} of {name} with no word from you, so it starts no more. {fix}"
 
 
 def cannot_wake(session: SessionState) -> str | None:
@@ -97,6 +183,8 @@ def how_reply_arrives(agent: Agent, asker: SessionState | None, peer: str) -> st
         cause = f"{peer} is not in your wake list"
     elif agent.guards.paused:
         cause = "you are paused"
+    elif agent.guards.stopped:
+        cause = "a person stopped you"
     elif agent.tripped:
         cause = "you have used up your turns until a person speaks"
     elif not (cause := cannot_wake(session) or ""):
@@ -110,6 +198,8 @@ def _detail(sent: Outcome, to: str) -> str:
         if sent.may_have_arrived:
             return f"Not confirmed: {sent.cause}. The message may have arrived.{durable}"
         return f"Not delivered: {sent.cause}.{durable}"
+    if sent.state == "queued":
+        return f"Not delivered yet: {sent.cause}. It is queued, and tried for a day. Do not resend."
     if sent.state == "stored":
         return f"{to} was not woken: it has no live session. The message is stored for its next."
     if sent.mode == "inject":

@@ -1,6 +1,6 @@
 """What an adapter says of its sessions, what it is answered, and the events that it hears."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -42,6 +42,7 @@ class Open(Request, frozen=True):
     created: float | None = None
     busy: bool = False
     cannot_wake: str | None = None
+    blocked: bool = False
     human_signal: bool = True
     turns: bool = True
     text_limit: Annotated[int, Meta(ge=4000)] = TEXT_LIMIT
@@ -101,6 +102,8 @@ class Idle(Request, frozen=True):
     holding: tuple[Seq, ...] = ()
     human: bool = False
     no_turn: bool = False
+    end: Literal["completed", "error", "interrupted"] = "completed"
+    text: str = ""  # The model's last words, or the error.
 
 
 class Close(Request, frozen=True):

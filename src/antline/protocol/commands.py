@@ -19,6 +19,13 @@ class Log(Request, frozen=True):
     limit: Annotated[int, Meta(ge=1, le=10_000)] = 50
     before: Seq | None = None
     after: Seq | None = None
+    open: bool = False  # Only the questions that are open or stalled.
+
+
+class Cancel(Request, frozen=True):
+    id: str | None = None
+    agent: str | None = None
+    sender: str | None = None
 
 
 class ById(Request, frozen=True):

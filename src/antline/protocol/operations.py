@@ -42,6 +42,7 @@ OPERATIONS = {
     "stop": Operation(Role.PERSON, Request, None),
     # It holds every agent's mail, and no guard counts what it shows.
     "log": Operation(Role.PERSON, commands.Log, list[reports.MessageReport]),
+    "cancel": Operation(Role.PERSON, commands.Cancel, dict[str, list[str]]),
     "prune": Operation(Role.PERSON, commands.Prune, dict[str, int]),
     "trust": Operation(Role.PERSON, commands.Trust, dict[str, str]),
     "remove_peer": Operation(Role.PERSON, commands.PeerName, None),

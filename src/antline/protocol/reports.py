@@ -30,6 +30,8 @@ class Waiting(Struct, frozen=True):
 class AgentReport(Struct, frozen=True):
     name: str
     state: str
+    since: float
+    error: str | None  # What ended its latest turn, if the provider did.
     paused: bool
     tripped: bool
     turns: int
@@ -84,6 +86,8 @@ class MessageReport(Struct, frozen=True, omit_defaults=True):
     mode: str | None
     reason: str | None
     why: str | None
+    question: str | None
+    cause: str | None
     clipped: bool = False
 
 

@@ -9,9 +9,14 @@ from antline.store.database import Store
 
 
 def load_guards(store: Store) -> dict[str, Guards]:
+    rows = {name: Guards(*values) for name, *values in store.read(sql.AGENTS)}
     return {
-        name: Guards(bool(paused), *meters)._replace(sessions=tuple(json.loads(sessions)))
-        for name, paused, *meters, sessions in store.read(sql.AGENTS)
+        name: row._replace(
+            paused=bool(row.paused),
+            stopped=bool(row.stopped),
+            sessions=tuple(json.loads(str(row.sessions))),
+        )
+        for name, row in rows.items()
     }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import astuple
 
-from antline.core.message import Lane, Message
+from antline.core.message import Lane, Message, State
 from antline.core.policy import Decision
 from antline.store import sql
 from antline.store.database import Statement, Store
@@ -19,6 +19,7 @@ class Ledger:
         # By id: the rows that are on their way to the disk, and the commit that takes each.
         self._uncommitted: dict[str, dict[asyncio.Future[None], Sequence[Message]]] = {}
         self._last_prune: list[tuple[float, float]] = store.read(sql.LAST_PRUNE)
+        self.cut_off = self._select(sql.CUT_OFF)  # The sends that the last node did not finish.
         store.write((sql.GIVE_UP_SENDS, ()))
 
     def next_seq(self) -> int:
@@ -49,17 +50,29 @@ class Ledger:
         await asyncio.shield(asyncio.gather(*self._uncommitted.get(message_id, ())))
 
     def mark_seen(self, seq: int, decision: Decision) -> asyncio.Future[None]:
-        return self._store.write((sql.SET_SEEN, ("seen", *decision, seq)))
+        return self._store.write((sql.LEAVE_MAILBOX, ("seen", *decision, seq)))
 
-    def mark_answered(self, question: Message) -> None:
-        self._store.write(answered(question), urgent=False)
-
-    def finish_sending(self, row: Message) -> None:
+    def set_progress(self, row: Message, *, urgent: bool = False) -> asyncio.Future[None]:
+        """Record how far an outgoing message has got."""
         values = row.state, row.mode, row.reason, row.seq
-        self._store.write((sql.FINISH_SENDING, values), urgent=False)
+        return self._store.write((sql.SET_PROGRESS_OUT, values), urgent=urgent)
+
+    def update(self, statement: Statement) -> None:
+        self._store.write(statement, urgent=False)
 
     def get(self, seq: int) -> Message | None:
-        return next(iter(self._select(sql.BY_SEQ, seq)), None)
+        if found := self._select(sql.BY_SEQ, seq):
+            return found[0]
+        commits = (rows for each in self._uncommitted.values() for rows in each.values())
+        return next((row for rows in commits for row in rows if row.seq == seq), None)
+
+    def unsent(self, state: State, limit: int = -1) -> list[Message]:
+        """The latest outgoing messages that are queued, or unconfirmed."""
+        return self._select(sql.UNSENT, state, limit)[::-1]
+
+    def unanswered(self, before: int | None, limit: int) -> list[Message]:
+        """The latest questions that are open or stalled."""
+        return self._select(sql.UNANSWERED, before or self._seq + 1, limit)[::-1]
 
     def with_id(self, message_id: str | None) -> list[Message]:
         """Senders choose ids, so several messages may share one."""

@@ -13,29 +13,54 @@ ADD_MESSAGE = (
     f"INSERT INTO messages ({_COLUMNS}) VALUES ({', '.join('?' * len(Message.__struct_fields__))})"
 )
 SET_STATE = "UPDATE messages SET state = ?, mode = ?, reason = ? WHERE seq = ?"
-FINISH_SENDING = f"{SET_STATE} AND state = 'sending'"  # A failure notice may have come first.
-SET_SEEN = f"{SET_STATE} AND state = 'pending'"
-SET_ANSWERED = "UPDATE messages SET answered = 1 WHERE seq = ?"
-GIVE_UP_SENDS = f"UPDATE messages SET state = 'unknown' WHERE {_OPEN} AND state = 'sending'"
+# An answer or a failure notice may have come first.
+SET_PROGRESS_OUT = f"{SET_STATE} AND state IN ('sending', 'queued', 'unconfirmed')"
+LEAVE_MAILBOX = f"{SET_STATE} AND state = 'pending'"
+COUNT_TRY = "UPDATE messages SET tries = tries + 1 WHERE seq = ?"
+GIVE_UP_SENDS = f"UPDATE messages SET state = 'unconfirmed' WHERE {_OPEN} AND state = 'sending'"
 LAST_SEQ = "SELECT coalesce(max(seq), 0) FROM messages"
 BY_SEQ = f"{_SELECT} seq = ?"
 BY_ID = f"{_SELECT} id = ? ORDER BY seq"
 THREAD_END = f"{_SELECT} thread = ? AND state != 'pruned' ORDER BY seq DESC LIMIT ?"
 BEFORE = f"{_SELECT} seq < ? AND state != 'pruned' ORDER BY seq DESC LIMIT ?"
 AFTER = f"{_SELECT} seq > ? AND state != 'pruned' ORDER BY seq LIMIT ?"
+UNSENT = f"{_SELECT} state IN ('queued', 'unconfirmed') AND state = ? ORDER BY seq DESC LIMIT ?"
+CUT_OFF = f"{_SELECT} {_OPEN} AND state = 'sending'"
 PENDING = (
     f"SELECT recipient, seq, sender, kind, route FROM messages WHERE {_OPEN} "
     "AND state = 'pending' ORDER BY seq"
 )
 
+# Questions.
+_UNANSWERED = "question IN ('open', 'stalled')"
+SET_ANSWERED = f"""UPDATE messages SET answered = 1,
+    state = iif(state = 'unconfirmed', 'delivered', state),
+    reason = iif(state = 'unconfirmed', NULL, reason),
+    cause = iif({_UNANSWERED}, NULL, cause),
+    question = iif({_UNANSWERED}, 'answered', question) WHERE seq = ?"""
+SET_STALL = f"""UPDATE messages SET question = iif(?1 IS NULL, 'open', 'stalled'), cause = ?1,
+    told = ?2 WHERE seq = ?3 AND {_UNANSWERED}"""
+SET_PROGRESS = "UPDATE messages SET stage = ?, shown_in = ?, shown_at = ? WHERE seq = ?"
+CANCEL_QUESTION = "UPDATE messages SET question = 'cancelled', cause = NULL WHERE seq = ?"
+UNASK = f"UPDATE messages SET question = NULL, cause = NULL WHERE seq = ? AND {_UNANSWERED}"
+UNANSWERED = f"{_SELECT} {_UNANSWERED} AND seq < ? ORDER BY seq DESC LIMIT ?"
+DEBTS = f"""SELECT recipient, seq, id, at, sender, kind, route, direction = 'local',
+    iif(state = 'pending', 'unseen', coalesce(nullif(stage, 'unseen'), 'free')),
+    nullif(cause, 'overdue'), shown_in, coalesce(shown_at, at)
+    FROM messages WHERE {_UNANSWERED} AND direction != 'out' ORDER BY seq"""
+QUESTIONS = f"""SELECT sender, seq, id, at, recipient, cause, told
+    FROM messages WHERE {_UNANSWERED} AND direction != 'in' ORDER BY seq"""
+
 # A step of pruning covers the rows after ?1 up to ?2. It leaves what is open or newer than ?3.
 NEXT_STEP = "SELECT max(seq) FROM (SELECT seq FROM messages WHERE seq > ? ORDER BY seq LIMIT 5000)"
-_OLD = f"seq > ?1 AND seq <= ?2 AND at < ?3 AND NOT {_OPEN}"
+_OLD = f"""seq > ?1 AND seq <= ?2 AND at < ?3
+    AND NOT {_OPEN} AND state != 'queued' AND question IS NOT 'open'"""
 COUNT_OLD = f"SELECT count(*) FROM messages WHERE {_OLD} AND state != 'pruned'"
 DELETE_OLD = (
     f"DELETE FROM messages WHERE {_OLD} AND NOT timeless AND (direction = 'out' OR at < ?4)"
 )
-BLANK_OLD = f"UPDATE messages SET state = 'pruned', body = '' WHERE {_OLD} AND state != 'pruned'"
+BLANK_OLD = f"""UPDATE messages SET state = 'pruned', body = '', question = NULL
+    WHERE {_OLD} AND state != 'pruned'"""
 LAST_PRUNE = "SELECT at, window_s FROM last_prune"
 SET_LAST_PRUNE = "REPLACE INTO last_prune VALUES (1, ?, ?)"
 

@@ -32,7 +32,7 @@ def holding_back(node: Node, latest: Sequence[Message], *, person: bool = True) 
 
 def last_heard(latest: Sequence[Message]) -> dict[str, float]:
     """When each sender's mail was last accepted."""
-    return {message.sender: message.at for message in latest if message.direction != "out"}
+    return {message.sender: message.at for message in latest if message.direction == "in"}
 
 
 def _node(node: Node) -> Iterator[Finding]:

@@ -45,7 +45,7 @@ _PER_AGENT: list[tuple[str, str, Callable[[Agent], float]]] = [
 def collect(node: Node) -> list[Family]:
     # A counter that is there from 0 lets rate() see its first step.
     accepted = {mode: node.inbox.accepted[mode] for mode in (*get_args(Mode), "stored")}
-    sent = {state: node.outbox.sent[state] for state in ("delivered", "stored", "error")}
+    sent = {state: node.outbox.sent[state] for state in ("delivered", "stored", "queued", "error")}
     refused = {str(code): node.refused_total[code] for code in (*_REFUSALS, *node.refused_total)}
     traces = dict.fromkeys(("session", "workspace", "fleet"), 0)
     for board in node.boards.all():

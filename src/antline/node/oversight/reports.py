@@ -24,14 +24,16 @@ FAILURES = {
     "too-large": "it is larger than the recipient's node takes",
     "thread-closed": "the message that it answers closed the thread",
     "dropped": "the recipient's node said OK, but dropped it",
-    "unconfirmed": "the recipient's node did not say that it took it",
     "failure-notice": "the recipient's node took it, and reported a failure later",
 }
 # For a message that has no reason.
 STATES = {
     "sending": "the recipient's node has not answered yet",
     "stored": "the recipient had no live session, and its node keeps it",
-    "unknown": "this node stopped before the answer came, so it may or may not have arrived",
+    "unconfirmed": "no answer said that it was taken, so it may or may not have arrived",
+    "queued": "the recipient's node cannot be reached, and is tried again for a day",
+    "cancelled": "it was dropped before anyone saw it",
+    "set-aside": "the recipient's script failed on it three times",
 }
 
 
@@ -75,10 +77,12 @@ def unbound(node: Node) -> list[tuple[str, str]]:
 
 
 def agent_report(node: Node, agent: Agent) -> AgentReport:
-    busy, guards = any(session.busy for session in agent.roots), agent.guards
+    guards = agent.guards
     return AgentReport(
         name=agent.name,
-        state="busy" if busy else "idle" if agent.roots else "offline",
+        state=agent.state,
+        since=agent.since or node.started,
+        error=guards.error,
         paused=guards.paused,
         tripped=agent.tripped and guards.turns > 0,  # A limit of 0 is a setting, not a trip.
         turns=guards.turns,
@@ -138,5 +142,7 @@ def message_report(node: Node, message: Message) -> MessageReport:
         state="answered" if message.answered and message.state != "pending" else message.state,
         mode=mode,
         reason=reason,
-        why=words.get(reason, reason) if reason else STATES.get(message.state),
+        why=STATES.get(message.state) or (reason and words.get(reason, reason)),
+        question=message.question,
+        cause=message.cause,
     )

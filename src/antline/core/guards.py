@@ -1,0 +1,81 @@
+"""Events that change an agent's guards, and what holds or releases them."""
+
+from antline.core.agent import Agent
+from antline.core.effects import Alert
+from antline.core.session import SessionState, Turn
+from antline.settings import AgentSettings
+from antline.text import one_line
+
+
+def configure(agent: Agent, settings: AgentSettings) -> None:
+    agent.settings = settings
+    agent.wake_list = frozenset(peer.lower() for peer in settings.wake)
+
+
+def pause(agent: Agent) -> None:
+    agent.guards = agent.guards._replace(paused=True)
+
+
+def charge(agent: Agent, size: int) -> None:
+    """So many bytes are going into its model's context."""
+    agent.guards = agent.guards._replace(context_bytes=agent.guards.context_bytes + size)
+
+
+def passes_on_release(agent: Agent, session: SessionState, to: str) -> bool:
+    """The session sends a task to an agent of this node. True if that resets the other's count:
+    once for each prompt from a person."""
+    turn = session.root.turn
+    if not turn or not turn.person_spoke or to in turn.released:
+        return False
+    turn.released.add(to)
+    return True
+
+
+def released_by(agent: Agent, sender: str) -> None:
+    if sender in agent.wake_list:
+        agent.guards = agent.guards._replace(turns=0)
+
+
+def release(agent: Agent) -> None:
+    """A person has spoken. That ends every hold but a pause."""
+    free = agent.guards._replace(turns=0, stopped=False, error=None, failures=0)
+    agent.guards = agent.guards if free == agent.guards else free
+
+
+def stop(agent: Agent, session: SessionState) -> None:
+    if agent.wake_list and not agent.guards.stopped:
+        agent.effects.append(Alert(session, "stopped"))
+    agent.guards = agent.guards._replace(stopped=True, since=agent.now)
+
+
+def completed(agent: Agent) -> None:
+    if agent.guards.error is not None:
+        agent.guards = agent.guards._replace(error=None, failures=0)
+
+
+def failed(agent: Agent, session: SessionState, error: str, *, retry: bool) -> None:
+    """A turn has failed at the provider."""
+    guards = agent.guards
+    since = agent.now if retry or not guards.failures else guards.since
+    failures, agent.failed_in = guards.failures + retry, session.id
+    agent.guards = guards._replace(error=one_line(error, 200), failures=failures, since=since)
+    if retry:
+        agent.effects.append(Alert(session, "retrying" if agent.retry else "error"))
+
+
+def count_turn(agent: Agent, session: SessionState) -> None:
+    """Count the session's turn against the breaker."""
+    assert session.turn
+    guards = agent.guards
+    session.turn.counted, session.turn.noted_before = True, guards.noted_at
+    agent.guards = guards._replace(turns=guards.turns + 1, wakes=guards.wakes + 1)
+    if agent.tripped:
+        agent.effects.append(Alert(session, "breaker-tripped"))
+
+
+def refund(agent: Agent, turn: Turn) -> None:
+    """The model never answered in this turn, so it does not count."""
+    if turn.counted:
+        turn.counted, guards = False, agent.guards
+        turns, wakes = max(guards.turns - 1, 0), guards.wakes - 1
+        agent.guards = guards._replace(turns=turns, wakes=wakes, noted_at=turn.noted_before)
