@@ -12,7 +12,7 @@ from antline.errors import StoreFailed
 from antline.field import mirror as module
 from antline.field.folder import MirrorFolder, file_name
 from antline.field.mirror import COMPACT_AFTER, Mirror
-from antline.field.trace import Claim
+from antline.field.trace import Claim, End
 from tests.rigs.field import put_line, trace
 
 NOW = 10.0
@@ -87,6 +87,13 @@ def test_a_file_as_an_editor_saves_it_gives_the_same_traces(path, mirror, line_e
     append(path, BOM_UTF8 + lines.replace(b"\n", line_end).rstrip())
     assert list(titles(mirror)) == ["a", "b"]
     assert mirror.problem is None
+
+
+@pytest.mark.parametrize("end", [b"\n", b""])
+def test_why_a_claim_ended_is_read_from_another_nodes_line(path, mirror, end):
+    claimed = put_line("a", claim={"holder": "kim", "node": "other"})
+    append(path, claimed + b'{"v":1,"op":"del","key":"a","why":"session-ended"}' + end)
+    assert (titles(mirror), mirror.endings["a"].why) == ({}, End.SESSION_ENDED)
 
 
 async def test_broken_lines_are_skipped_and_counted(path, mirror):

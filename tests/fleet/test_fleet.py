@@ -14,6 +14,7 @@ from antline.fleet.records import trace_key
 from tests.rigs.dsh import DshRig
 from tests.rigs.field import BareHost, record, traces
 from tests.rigs.nats import STREAM, Cable, Nats, cluster, join, problems
+from tests.rigs.path_race import race_for_paths
 from tests.rigs.racer import race
 from tests.rigs.waiting import free_port, until
 
@@ -199,6 +200,7 @@ def test_with_three_replicas_killing_the_leader_loses_no_acknowledged_trace(new_
     elected = until(lambda: servers[0].ask(lambda js: js.stream_info(STREAM)).cluster.leader)
     leader = servers.pop(int(elected))
     join(east, leader.url, "east")  # It has to find the others by itself.
+    race_for_paths([east, west], ["fleet"], races=20)
     BareHost(east).session("ada").claim("deploy", scope="fleet")
     race([east, west], "fleet", races=20)
 
@@ -230,8 +232,9 @@ def test_expired_cleared_and_broken_traces_do_not_pile_up(server, new_site, tmp_
     """On our own bucket, and on one that was made with NATS's tools."""
     with Nats(tmp_path / "made") as made:
         made.ask(lambda js: js.create_key_value(bucket="antline", history=1, direct=True))
-        sites = {each: join(new_site(), each.url, "stays") for each in (server, made)}
-        for each in sites:
+        sites = {each: new_site().set("fleet", nats_url=each.url) for each in (server, made)}
+        for each, site in sites.items():
+            start_after(site, "from antline.fleet import upkeep; upkeep.KEEP_DEAD_S = 1")
             writer = join(new_site(), each.url, "dies")
             for number in range(60):
                 leave(writer, f"expires-{number}", ttl_minutes=0.001)

@@ -1,11 +1,7 @@
 """One file has one holder, and others' edits of it are refused. Through real nodes and real git."""
 
 import os
-import random
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from itertools import combinations
-from pathlib import PurePosixPath
 
 import pytest
 
@@ -13,6 +9,7 @@ from antline.errors import ClaimHeld, InvalidInput, StoreFailed
 from antline.field.folder import file_name
 from tests.rigs.field import BareHost, git, put_line, repository, traces
 from tests.rigs.nats import Cable, Nats, join, with_scope
+from tests.rigs.path_race import race_for_paths
 from tests.rigs.site import Site
 from tests.rigs.waiting import program, until
 
@@ -139,6 +136,18 @@ def test_a_file_of_a_nested_repository_has_one_holder_from_either_side(host, ada
     assert refused(ada, "vendor/y.py")
     assert ada.may_edit("vendor/y.py")
     assert refused(ada, ".")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no sticky folders")
+@pytest.mark.parametrize(("mode", "binds"), [(0o755, True), (0o1777, False)])
+def test_another_nodes_claim_from_a_folder_above_binds_unless_anyone_could_write_there(
+    lily, tmp_path, mode, binds
+):
+    (tmp_path / ".dsh-stigmergy").mkdir()
+    line = put_line("project/src", claim={"holder": "as:kim", "node": "another"})
+    (tmp_path / ".dsh-stigmergy" / "claims.jsonl").write_bytes(line)
+    tmp_path.chmod(mode)
+    assert bool(lily.may_edit("src/a.py")) == binds
 
 
 def test_a_file_outside_the_workspace_is_guarded_unless_another_repository_has_it(
@@ -442,38 +451,10 @@ def test_a_fleet_claim_guards_each_clone_and_no_other_repository(new_site, proje
         far.claim("src/a.py")
 
 
-SPELLINGS = ["{}", "./{}", "{}/", "{}/**", "x/../{}"]
-PATHS = [".", "a", "b", "a/a", "a/b", "b/a", "a/a/a", "a/a/b", "ab"]
-
-
 @pytest.mark.parametrize("scopes", [("session", "workspace"), ("fleet",)])
 def test_racers_on_two_nodes_never_hold_keys_that_cover_one_path(
     new_site, project, tmp_path, scopes
 ):
-    dice = random.Random(0)
-    with Nats(tmp_path / "nats") as server, ThreadPoolExecutor(4) as pool:
-        hosts = [BareHost(join(new_site(), server.url, name)) for name in ("east", "west")]
-        racers = [hosts[n % 2].session(f"racer{n}", project) for n in range(4)]
-
-        def attempt(racer, path, spelling, scope):
-            try:
-                racer.claim(spelling.format(path), scope=scope)
-            except ClaimHeld:
-                return False
-            return True
-
-        for _ in range(60):
-            wanted = dice.choices(PATHS, k=4)
-            how = dice.choices(SPELLINGS, k=4), dice.choices(scopes, k=4)
-            outcomes = list(pool.map(attempt, racers, wanted, *how))
-            held = [path for path, won in zip(wanted, outcomes, strict=True) if won]
-            assert not any(overlap(*pair) for pair in combinations(held, 2))
-            # Nobody lost without a cause.
-            assert all(any(overlap(path, each) for each in held) for path in wanted)
-            for racer, path, won in zip(racers, wanted, outcomes, strict=True):
-                assert not won or "Cleared" in racer.clear(path)
-
-
-def overlap(one, other):
-    one, other = PurePosixPath(one), PurePosixPath(other)
-    return one.is_relative_to(other) or other.is_relative_to(one)
+    with Nats(tmp_path / "nats") as server:
+        sites = [join(new_site(), server.url, name) for name in ("east", "west")]
+        race_for_paths(sites, scopes, project, races=60)

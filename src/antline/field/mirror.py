@@ -154,18 +154,20 @@ class Mirror(Board):
             self._rewind()
             changes = dict.fromkeys(self.traces)
         complete, newline, unfinished = data[self._offset :].rpartition(b"\n")
+        parsed = []
         for number, line in enumerate(complete.splitlines(), start=self._lines + 1):
             if record := records.decode(line):
-                key, value = record
-                ended = changes.get(key, self.traces.get(key))
-                if isinstance(value, End) and isinstance(ended, Trace):
-                    self.note_ending(ended, value)
-                changes[key] = value
+                parsed.append(record)
             elif line.strip():
                 self._skipped.append(number)
         self._advance(complete + newline)
         # An editor may leave off the last newline. A line that is half written does not parse.
-        changes |= dict(filter(None, map(records.decode, unfinished.splitlines()))) | self._unsaved
+        parsed += filter(None, map(records.decode, unfinished.splitlines()))
+        for key, value in (*parsed, *self._unsaved.items()):
+            ended = changes.get(key, self.traces.get(key))
+            if isinstance(value, End) and isinstance(ended, Trace):
+                self.note_ending(ended, value)
+            changes[key] = value
         traces = {key: new if isinstance(new, Trace) else None for key, new in changes.items()}
         for key, trace in sorted(traces.items(), key=lambda c: c[1].updated_at if c[1] else 0):
             self.set(key, trace)

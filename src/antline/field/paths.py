@@ -2,14 +2,14 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from antline.errors import InvalidInput
 from antline.field.claims import Target, is_url, plain
-from antline.field.workspace import Worktree, worktree_at
+from antline.field.workspace import Worktree, same_folder, worktree_at
 from antline.text import quote
 
 MAX_PATH = 4096  # Linux's. Each folder in a path costs a system call.
@@ -22,7 +22,8 @@ class File:
         """A relative path starts at `folder`."""
         real = os.path.realpath(os.path.join(folder, spelled.replace("\\", "/")))
         self.path = Path(real.replace("\\\\?\\UNC\\", "\\\\").removeprefix("\\\\?\\"))
-        self._caseless = _ignores_case(self.path)
+        self._upwards = self.path, *self.path.parents
+        self._caseless = _ignores_case(self._upwards)
         self._inode = _shared_inode(self.path)
 
     @property
@@ -37,7 +38,7 @@ class File:
 
     def enclosing(self) -> Iterator[tuple[Path, Worktree | None]]:
         """Itself and each folder that it is in, with the worktree whose top that is."""
-        return ((folder, worktree_at(folder)) for folder in (self.path, *self.path.parents))
+        return ((folder, worktree_at(folder)) for folder in self._upwards)
 
     def target_in(self, workspace: Path) -> Target:
         """As a workspace's claims name it, whichever of its worktrees it is in."""
@@ -90,20 +91,12 @@ def to_claim(key: str, cwd: Path, worktree: Worktree) -> File | None:
     return next(iter(files), None)
 
 
-def same_folder(one: Path, other: Path) -> bool:
-    """Also when they differ in case, or one is a mount of the other."""
-    try:
-        return one == other or os.path.samefile(one, other)
-    except OSError:
-        return False
-
-
-def _ignores_case(path: Path) -> bool:
+def _ignores_case(upwards: Iterable[Path]) -> bool:
     """Ask the nearest name that exists and has letters, by looking for it in the other case."""
-    for each in (path, *path.parents):
-        if each.name.swapcase() != each.name and os.path.exists(each):
+    for each in upwards:
+        if each.name.swapcase() != each.name and os.access(each, os.F_OK):
             twin = each.with_name(each.name.swapcase())
-            return os.path.exists(twin) and os.path.samestat(os.lstat(each), os.lstat(twin))
+            return os.access(twin, os.F_OK) and os.path.samestat(os.lstat(each), os.lstat(twin))
     return os.name == "nt"
 
 

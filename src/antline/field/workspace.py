@@ -4,6 +4,7 @@ import hashlib
 import os
 import platform
 import re
+import stat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,14 +34,30 @@ def worktree_of(cwd: Path) -> Worktree:
 
 def worktree_at(folder: Path) -> Worktree | None:
     """None unless `folder` is the top of a worktree."""
-    if not os.path.exists(os.path.join(folder, ".git")):
+    if not os.access(dot_git := os.path.join(folder, ".git"), os.F_OK):
         return None
     workspace = folder
-    if common := _follow(_own_git_folder(folder) / "commondir"):  # A linked worktree has one.
+    # A linked worktree's own folder has a file that names the repository's.
+    if os.path.isfile(dot_git) and (common := _follow(_own_git_folder(folder) / "commondir")):
         workspace = common.parent if common.name == ".git" else common
     # Dotfiles kept in git would otherwise make one workspace of everything.
-    is_home = str(workspace) == os.path.realpath(os.path.expanduser("~"))
-    return None if is_home else Worktree(folder, workspace)
+    return None if same_folder(workspace, os.path.expanduser("~")) else Worktree(folder, workspace)
+
+
+def same_folder(one: Path, other: Path | str) -> bool:
+    """Also when they differ in case, or one is a link to the other or a mount of it."""
+    try:
+        return one == other or os.path.samefile(one, other)
+    except OSError:
+        return False
+
+
+def is_public(folder: Path) -> bool:
+    """Whether any user could have put files there, as in /tmp."""
+    try:
+        return bool(folder.stat().st_mode & stat.S_ISVTX)
+    except OSError:
+        return False
 
 
 def git_folder(workspace: Path) -> Path | None:

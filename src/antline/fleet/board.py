@@ -157,10 +157,7 @@ class FleetBoard(Board):
         await self.settled()
         deadline, name = time.monotonic() + TIMEOUT_S, records.trace_key(key)
         async with self._locks.setdefault(key, asyncio.Lock()):  # Our own callers need not race.
-            # The copy is nearly always right, and NATS refuses the write if it is not. But an
-            # answer that writes nothing has no such check, so then we catch up first.
-            if _writes_nothing(edit, self._slot(key).live):
-                await self._catch_up_to(await self._reachable().latest(), deadline)
+            await self._catch_up_if_refusing(key, edit, deadline)
             slot = self._slot(key)
             while True:
                 before = slot.live
@@ -182,24 +179,27 @@ class FleetBoard(Board):
         A rival may have another key, such as the folder's, so a condition on one key is too weak.
         """
         async with self._claiming:
-            deadline = time.monotonic() + TIMEOUT_S
+            deadline, name = time.monotonic() + TIMEOUT_S, records.trace_key(key)
             while time.monotonic() < deadline:
+                await self._catch_up_if_refusing(key, edit, deadline)
                 self.refresh(time.time())
                 position, before = self._position, self._slot(key).live
                 if (after := edit(before)) is before or not after:
                     return before, before
-                after = replace(after, node=self.name)
-                self.pending.add(after)
+                self.pending.add(after := replace(after, node=self.name))
                 try:
-                    if await self._put(
-                        records.trace_key(key), records.encode(after), None, position
-                    ):
+                    if await self._put(name, records.encode(after), None, latest=position):
                         self._position = max(self._position, position + 1)
                         return before, after
                 finally:
                     self.pending.remove(after)
                 await self._catch_up_to(position + 1, deadline)
         raise ServiceUnavailable("The fleet is too busy to take a claim. Try again.")
+
+    async def _catch_up_if_refusing(self, key: str, edit: Edit, deadline: float) -> None:
+        """NATS refuses a write that rests on an old copy, but nothing checks a refusal of ours."""
+        if _writes_nothing(edit, self._slot(key).live):
+            await self._catch_up_to(await self._reachable().latest(), deadline)
 
     async def _catch_up_to(self, revision: int, deadline: float) -> None:
         with suppress(TimeoutError):

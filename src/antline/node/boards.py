@@ -14,7 +14,7 @@ from antline.field.folder import MirrorFolder
 from antline.field.local import LocalBoard
 from antline.field.mirror import Mirror
 from antline.field.view import EMPTY
-from antline.field.workspace import workspace_of
+from antline.field.workspace import Worktree, is_public, workspace_of
 from antline.node.changes import Changes
 from antline.node.claims import Claims
 from antline.node.connection import OpenSession
@@ -28,6 +28,7 @@ class Boards:
     def __init__(self, presence: Presence, claims: Claims, fleet: Fleet, changes: Changes) -> None:
         self.settings = FieldSettings()
         self.claims = claims
+        self._directory = self.settings.directory
         self.fleet = fleet
         self._presence = presence
         self._changes = changes
@@ -42,7 +43,7 @@ class Boards:
         if settings.directory != self.settings.directory:
             for opened in (self._of_session, self.workspaces, self._trees):
                 opened.clear()
-        self.settings = settings
+        self.settings, self._directory = settings, os.path.expanduser(settings.directory)
 
     def all(self) -> list[Board]:
         return self._fresh([*self._trees.values(), *self.workspaces.values()])
@@ -79,14 +80,16 @@ class Boards:
         self._refresh(board)
         return board
 
-    def has_workspace(self, folder: Path) -> bool:
-        """Whether a folder that is no repository has been worked in, by any node."""
-        directory = os.path.expanduser(self.settings.directory)
-        return folder in self.workspaces or bool(
-            directory
-            and os.path.exists(os.path.join(folder, directory))
-            and os.path.exists(self._folder(folder).claim_file())
+    def may_have_claims(self, folder: Path, worktree: Worktree | None) -> bool:
+        """Whether a folder that a file is in belongs to a workspace whose claims bind it."""
+        if folder in self.workspaces:
+            return True
+        in_use = worktree or (
+            self._directory
+            and os.access(os.path.join(folder, self._directory), os.F_OK)
+            and os.access(self._folder(folder).claim_file(), os.F_OK)
         )
+        return bool(in_use) and not is_public(folder)  # Or a stranger could refuse our edits.
 
     def for_step(self, session: OpenSession, step: Step, room: int) -> FieldText | None:
         """What the session has yet to be told of the field, in at most `room` bytes."""

@@ -77,7 +77,7 @@ class Protection:
         asked: set[Path] = set()
         for folder, worktree in file.enclosing():
             root = worktree.workspace if worktree else folder
-            if root not in asked and (worktree or self._boards.has_workspace(folder)):
+            if root not in asked and self._boards.may_have_claims(folder, worktree):
                 asked.add(root)
                 workspace = self._boards.workspace(root)
                 yield from self._in_workspace(workspace, file.target(folder), look_up)
