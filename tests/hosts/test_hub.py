@@ -18,7 +18,7 @@ from antline.hosts.hub.address import address_file, published
 from tests.rigs.claude import ClaudeRig
 from tests.rigs.codex import CodexRig
 from tests.rigs.eventually import eventually
-from tests.rigs.script import another_step, answering
+from tests.rigs.script import Gate, another_step, answering
 from tests.rigs.site import has_ended
 from tests.rigs.waiting import missing, program, until
 
@@ -73,6 +73,24 @@ def test_kill_9_of_the_hub_costs_no_mail_and_no_claim_and_the_host_is_served_aga
     assert ada.sees("> Are you there?").history.count("> In flight.") == 1
     assert ada.session_ids() == sessions
     assert [trace["key"] for trace in site.json("trace", "read")] == ["job"]
+
+
+@pytest.mark.parametrize("rig", [ClaudeRig, CodexRig], ids=["claude", "codex"])
+def test_mail_for_a_hook_that_the_host_gave_up_on_is_not_taken_as_seen(site, rig):
+    ada = rig(site, "ada", arguments=rig.unconfined).start()
+    ada.begin(before := Gate(ada.shell("true")), after := Gate())
+    before.wait()
+    site.send("lily", "ada", "Do not miss this.", "do")
+    (frozen := hub(site)).suspend()
+    try:
+        before.open()
+        after.wait()
+    finally:
+        frozen.resume()
+    after.open()
+    ada.sees("> Do not miss this.")
+    site.settled("ada")
+    assert ada.requests()[-1].history.count("> Do not miss this.") == 1
 
 
 def test_hosts_share_one_hub_which_outlives_the_first_and_ends_after_the_last(site):

@@ -78,12 +78,10 @@ class Relay:
         hub = connect(published(self._home)) or self._start_hub()
         process = json.dumps(self._process | {"reconnecting": reconnecting})
         with self._sending:
-            unanswered = (each.line for each in self._unanswered.values())
             self._hub = hub
-            for line in (
-                f"{process}\n".encode(),
-                *dict.fromkeys([*self._setup.values(), *unanswered]),
-            ):
+            self._send(f"{process}\n".encode())
+            unanswered = (each.line for each in self._unanswered.values())
+            for line in dict.fromkeys([*self._setup.values(), *unanswered]):
                 self._send(line)
         return hub
 
@@ -130,9 +128,8 @@ class Relay:
                 timeout=START_S,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
             )
-            if not started.returncode and (
-                hub := connect(HubAddress(**json.loads(started.stdout)))
-            ):
+            address = None if started.returncode else HubAddress(**json.loads(started.stdout))
+            if hub := connect(address):
                 return hub
             cause = started.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         except (OSError, subprocess.TimeoutExpired) as error:
