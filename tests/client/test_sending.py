@@ -30,7 +30,7 @@ def test_importing_antline_loads_nothing_else():
 
 
 def test_the_blocking_client_has_every_method_of_the_async_one():
-    assert {name for name in dir(AsyncClient) if name[0] != "_"} - set(dir(Client)) == {"listener"}
+    assert {name for name in dir(AsyncClient) if name[0] != "_"} - set(dir(Client)) == {"receiver"}
 
 
 def test_a_new_name_is_added_and_settings_left_out_are_kept(site):
