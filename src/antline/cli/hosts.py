@@ -5,13 +5,13 @@ import os
 import sys
 from contextlib import suppress
 from itertools import takewhile
-from pathlib import PurePath
 
 import click
 
-from antline import hosts
+from antline import conversations, hosts
 from antline.cli.agent import save, turns_option, wake_option
 from antline.cli.output import json_option, report
+from antline.errors import InvalidInput
 from antline.home import Home, write_atomically
 from antline.hosts import Change
 from antline.hosts.launch import agent_environment, become, find_program
@@ -27,9 +27,12 @@ _dry_run_option = click.option("--dry-run", is_flag=True, help="Only show what w
 @click.argument("name")
 @wake_option
 @turns_option
+@click.option(
+    "--resume", is_flag=True, help="Take up its last conversation here, ready to be woken."
+)
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
 def run_command(
-    name: str, wake: tuple[str, ...], turns: int | None, command: tuple[str, ...]
+    name: str, wake: tuple[str, ...], turns: int | None, resume: bool, command: tuple[str, ...]
 ) -> None:
     """Start a host as the agent NAME, which is added if it is new.
 
@@ -37,17 +40,22 @@ def run_command(
     antline run ada --wake lily -- dsh web
     antline run lily --wake ada -- claude
 
-    None of the host's files is changed. A program other than dsh, claude or codex is run
+    None of the host's files is changed. A program that is no host of antline's is run
     with ANTLINE_AGENT set.
     """  # fmt: skip
     home, name, argv = Home(), portable_name(name), list(command)
-    program, host = os.path.abspath(find_program(argv[0])), PurePath(argv[0]).stem.lower()
-    if host in hosts.MODULES:
+    program, host = os.path.abspath(find_program(argv[0])), hosts.name_of(argv[0])
+    if host:
         require_supported(home, host, program)
+    elif resume:
+        raise InvalidInput(f"--resume needs one of these hosts: {', '.join(hosts.MODULES)}.")
     save(home, name, wake, turns)
-    if host in hosts.MODULES:
-        sys.exit(hosts.load(host).run(home, name, argv))
-    sys.exit(become(argv, agent_environment(home, name)))
+    if not host:
+        sys.exit(become(argv, agent_environment(home, name)))
+    if resume:
+        latest = conversations.latest(home, name, host, os.getcwd())
+        argv = hosts.load_resumable(host).command(home, name, argv, latest)
+    sys.exit(hosts.load(host).run(home, name, argv))
 
 
 @click.command("connect")

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, cast
 
 from antline.home import Home
 
-# By the name of the host's program.
+# By the name of the host's program, which is also the name that its adapter gives the node.
 MODULES = {"dsh": "dsh", "claude": "claude_code", "codex": "codex"}
 
 
@@ -31,5 +31,28 @@ class Host(Protocol):
         """The edits that undo those."""
 
 
+class Resumable(Protocol):
+    """What a host's module `resume` offers to `antline run --resume`, and so to `antline up`."""
+
+    def command(
+        self, home: Home, agent: str, argv: list[str], conversation: str | None
+    ) -> list[str]:
+        """`argv` for `run`, such that mail can wake the host with nobody typing first.
+
+        `conversation` is the id of the agent's latest root session, which was in the working
+        directory. The host takes that up if it still has it, and otherwise begins a new one.
+        """
+
+
 def load(name: str) -> Host:
     return cast(Host, import_module(f"{__name__}.{MODULES[name]}"))
+
+
+def load_resumable(name: str) -> Resumable:
+    return cast(Resumable, import_module(f"{__name__}.{MODULES[name]}.resume"))
+
+
+def name_of(program: str) -> str | None:
+    """The host that a program's name or path stands for, if it is one."""
+    name = Path(program).stem.lower()
+    return name if name in MODULES else None
