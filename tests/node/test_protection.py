@@ -161,10 +161,11 @@ def test_a_file_outside_the_workspace_is_guarded_unless_another_repository_has_i
         ada.claim("../other/x.py")
 
 
-@pytest.mark.parametrize("key", ["a\0b", "/", "..", "~/x", "C:\\x", "file://[", "file://", "\\"])
-def test_an_odd_key_can_be_claimed_and_cleared(ada, key):
-    ada.claim(key)
-    assert "Cleared" in ada.clear(key)
+def test_an_odd_key_can_be_claimed_and_cleared(site):
+    ada = BareHost(site.start()).session("ada")  # On its own node, as "/" overlaps every claim.
+    for key in ("a\0b", "/", "..", "~/x", "C:\\x", "file://[", "file://", "\\"):
+        ada.claim(key)
+        assert "Cleared" in ada.clear(key)
 
 
 def test_a_long_absolute_path_is_measured_after_it_is_made_plain(ada, project):

@@ -24,7 +24,7 @@ class ClaimFile(Mirror):
 
     def refresh(self, now: float) -> None:
         # A team may start in an empty folder, and run `git init` later.
-        if not self._in_git and os.access(self._dot_git, os.F_OK):
+        if not self._in_git and os.path.exists(self._dot_git):
             self._move_into_git()
         super().refresh(now)
 

@@ -94,9 +94,9 @@ def to_claim(key: str, cwd: Path, worktree: Worktree) -> File | None:
 def _ignores_case(upwards: Iterable[Path]) -> bool:
     """Ask the nearest name that exists and has letters, by looking for it in the other case."""
     for each in upwards:
-        if each.name.swapcase() != each.name and os.access(each, os.F_OK):
+        if each.name.swapcase() != each.name and os.path.exists(each):
             twin = each.with_name(each.name.swapcase())
-            return os.access(twin, os.F_OK) and os.path.samestat(os.lstat(each), os.lstat(twin))
+            return os.path.exists(twin) and os.path.samestat(os.lstat(each), os.lstat(twin))
     return os.name == "nt"
 
 

@@ -34,7 +34,7 @@ def worktree_of(cwd: Path) -> Worktree:
 
 def worktree_at(folder: Path) -> Worktree | None:
     """None unless `folder` is the top of a worktree."""
-    if not os.access(dot_git := os.path.join(folder, ".git"), os.F_OK):
+    if not os.path.exists(dot_git := os.path.join(folder, ".git")):
         return None
     workspace = folder
     # A linked worktree's own folder has a file that names the repository's.

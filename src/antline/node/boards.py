@@ -86,8 +86,8 @@ class Boards:
             return True
         in_use = worktree or (
             self._directory
-            and os.access(os.path.join(folder, self._directory), os.F_OK)
-            and os.access(self._folder(folder).claim_file(), os.F_OK)
+            and os.path.exists(os.path.join(folder, self._directory))
+            and os.path.exists(self._folder(folder).claim_file())
         )
         return bool(in_use) and not is_public(folder)  # Or a stranger could refuse our edits.
 
