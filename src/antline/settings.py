@@ -18,6 +18,7 @@ PORTABLE_NAME = re.compile(
     r"(?!(con|prn|aux|nul|com\d|lpt\d)(\.|$))[a-z0-9][a-z0-9_.-]{0,127}(?<!\.)"
 )
 WIRE_NAME = re.compile(r"[A-Za-z0-9_.:-]{1,128}")
+ME = "me"  # The person at a node, unless the settings have an agent or a peer of that name.
 MAX_TTL_MINUTES = 10_080
 
 Scope = Literal["session", "workspace", "fleet"]
@@ -68,6 +69,8 @@ class AgentSettings(Table, frozen=True):
     max_fetches_per_turn: Count = 20
     max_pending: Positive = 1000
     overdue_s: Annotated[float, Meta(ge=0.1, le=1e9)] = 1800
+    team: Text | None = None
+    token_limit: Positive | None = None
     preset: Text | None = None
     session_id: Text | None = None
     workspace: Text | None = None

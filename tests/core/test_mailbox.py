@@ -21,7 +21,7 @@ def queue(mail, *, mid_turn):
     decisions = {
         lane: decide(lane.kind, lane.sender in LISTED, Standing(busy=mid_turn)) for lane in mail
     }
-    number, order = mailbox.queue(decisions, LISTED, mid_turn=mid_turn)
+    number, order = mailbox.queue(decisions, lambda lane: lane.sender in LISTED, mid_turn=mid_turn)
     order = [(seq, mail[seq - 1]) for seq in order]
     assert number == len(order)
     return mailbox, order

@@ -49,7 +49,9 @@ def test_only_a_listed_sender_moves_an_agent_that_is_neither_paused_nor_tripped(
 ):
     decision = decide(kind, listed, agent)
     assert decision.reason in REASONS
-    assert decision.mode == "inject" or (listed and not agent.paused and not agent.tripped)
+    assert decision.mode == "inject" or (
+        listed and not agent.paused and (kind == "person" or not agent.tripped)
+    )
 
 
 @given(standings)

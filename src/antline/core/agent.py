@@ -25,6 +25,7 @@ class Agent:
         self.read = read  # The core keeps only numbers, and its caller the messages.
         self.settings = AgentSettings()
         self.wake_list: frozenset[str] = frozenset()
+        self.is_person = False  # It is `me`, whose mail waits to be read and answered.
         self.guards = Guards()
         self.mailbox = Mailbox()
         self.sessions: list[SessionState] = []  # Subagents and those that are away too.
@@ -42,7 +43,12 @@ class Agent:
 
     @property
     def tripped(self) -> bool:
-        return self.guards.turns >= self.settings.runaway_limit
+        return self.guards.turns >= self.settings.runaway_limit or self.out_of_tokens
+
+    @property
+    def out_of_tokens(self) -> bool:
+        limit = self.settings.token_limit
+        return limit is not None and self.guards.mail_tokens >= limit
 
     @property
     def takes_mail(self) -> bool:
@@ -112,8 +118,11 @@ class Agent:
             provider=self.provider,
         )
 
+    def lists(self, lane: Lane) -> bool:
+        return lane.sender in self.wake_list or lane.kind == "person"
+
     def decision(self, lane: Lane, session: SessionState) -> Decision:
-        return decide(lane.kind, lane.sender in self.wake_list, self.standing(session))
+        return decide(lane.kind, self.lists(lane), self.standing(session))
 
     def decisions(self, session: SessionState) -> dict[Lane, Decision]:
         """The policy's word on each lane of mail that is for this session."""

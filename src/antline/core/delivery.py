@@ -22,6 +22,7 @@ from antline.text import size
 
 RECEIPT_S = 10  # For a command to confirm what it printed.
 STEPS_APART = 5  # Of the messages that join a turn past its cap.
+_UNCAPPED = "person", "cancellation"  # A person's word joins a turn at once.
 
 
 class Arrival(NamedTuple):
@@ -48,6 +49,8 @@ class Mail:
 def arrived(agent: Agent, message: Message) -> Arrival:
     """A message is on disk. Returns what its sender is to be told."""
     agent.mailbox.add(message.lane, message.seq)
+    if message.kind == "person":
+        guards.release(agent)
     asking.arrived(agent, message)
     stalled = owing.arrived(agent, message) if message.question else None
     if wait := agent.waits.get((message.sender, message.ref)):
@@ -77,7 +80,7 @@ def for_step(
     if turn and (turn.steps > 1 or turn.cause == "unknown"):
         waiting, mail = _joining(agent, session, turn, decisions, room)
     else:
-        waiting, queue = agent.mailbox.queue(decisions, agent.wake_list, mid_turn=False)
+        waiting, queue = agent.mailbox.queue(decisions, agent.lists, mid_turn=False)
         mail = _fill(agent, _read(agent, queue), room)
         session.fetches += bool(mail.messages and not turn)
     _account(agent, session, mail.messages)
@@ -98,7 +101,7 @@ def fetch(agent: Agent, session: SessionState | None, hosted: bool) -> Mail:
         for lane in agent.mailbox.lanes
         if lane.route not in others and not (session and agent.awaits_return(lane.route))
     }
-    waiting, queue = agent.mailbox.queue(lanes, agent.wake_list, mid_turn=False)
+    waiting, queue = agent.mailbox.queue(lanes, agent.lists, mid_turn=False)
     mail = _fill(agent, _read(agent, queue), session.facts.text_limit if session else TEXT_LIMIT)
     fetch_these(agent, session, hosted, mail.messages)
     if waiting := waiting - len(mail.messages):
@@ -186,11 +189,10 @@ def _joining(
     room: int,
 ) -> tuple[int, Mail]:
     """How many messages could join the running turn, and those that do at this step."""
-    mailbox, listed = agent.mailbox, agent.wake_list
-    # A cancellation saves work, so neither the cap nor its sender's other mail holds it up.
-    cancellations = {x: d for x, d in decisions.items() if x.kind == "cancellation"}
-    others = {x: d for x, d in decisions.items() if x not in cancellations}
-    urgent, first = mailbox.queue(cancellations, listed, mid_turn=False)
+    mailbox, listed = agent.mailbox, agent.lists
+    uncapped = {x: d for x, d in decisions.items() if x.kind in _UNCAPPED}
+    others = {x: d for x, d in decisions.items() if x not in uncapped}
+    urgent, first = mailbox.queue(uncapped, listed, mid_turn=False)
     waiting, queue = mailbox.queue(others, listed, mid_turn=True)
     places = agent.settings.max_injected_per_turn - turn.joined
     chosen = list(islice(_read(agent, queue), max(places, 0)))
@@ -198,13 +200,13 @@ def _joining(
     if places <= 0 and steers and turn.steps - turn.last_joined >= STEPS_APART:
         last, sender = min(steers)  # It takes that sender's earlier mail along.
         _, own = mailbox.queue(
-            {x: d for x, d in others.items() if x.sender == sender}, (), mid_turn=True
+            {x: d for x, d in others.items() if x.sender == sender}, listed, mid_turn=True
         )
         if not refusal(agent, session):
             chosen = list(_read(agent, (seq for seq in own if seq <= last)))
             session.fetches += 1
     mail = _fill(agent, [*_read(agent, first), *chosen], room)
-    if joined := sum(each.kind != "cancellation" for each in mail.messages):
+    if joined := sum(each.kind not in _UNCAPPED for each in mail.messages):
         turn.joined, turn.last_joined = turn.joined + joined, turn.steps
     return urgent + waiting, mail
 
@@ -212,10 +214,12 @@ def _joining(
 def _fits_next_step(agent: Agent, session: SessionState, message: Message) -> bool:
     """Whether the message is sure to be shown then, however much of the room the field takes."""
     assert session.turn
+    if message.kind == "person":
+        return True
     places = agent.settings.max_injected_per_turn - session.turn.joined
     if agent.mailbox.unread(message.lane) == 1 and len(agent.mailbox.lanes) == 1:
         return True
-    _, queue = agent.mailbox.queue(agent.decisions(session), agent.wake_list, mid_turn=True)
+    _, queue = agent.mailbox.queue(agent.decisions(session), agent.lists, mid_turn=True)
     seqs = list(islice(queue, places))
     room = session.facts.text_limit // 2
     return message.seq in seqs and message.seq in _fill(agent, _read(agent, seqs), room).receipts
@@ -227,7 +231,7 @@ def _give_way(agent: Agent, wait: Wait, questions: Iterable[Message]) -> None:
         return
     for question in questions:
         ours = agent.session_for(question.route) is wait.session.root
-        if question.sender == wait.peer or (ours and question.sender in agent.wake_list):
+        if question.sender == wait.peer or (ours and agent.lists(question.lane)):
             # A subagent has no inbox, and its root may be waiting for it.
             takes_it = wait.session.is_root and question.seq not in agent.mailbox.loans
             _end_with(agent, wait, question if takes_it else None, question.sender)
@@ -248,6 +252,8 @@ def _account(agent: Agent, session: SessionState, messages: Sequence[Message]) -
     if not (turn := session.turn):
         return
     turn.messages += len(messages)
+    if any(message.kind == "person" for message in messages):
+        turn.released = set()
     if turn.unattended:
         decisions = (agent.decision(message.lane, session) for message in messages)
         if any(each.mode != "inject" or each.reason == "paused" for each in decisions):

@@ -8,7 +8,9 @@ from antline.core.questions import Debt, Question
 from antline.core.session import SessionState, Turn
 from antline.protocol.adapters import Event
 
-AlertCause = Literal["breaker-tripped", "unresponsive", "stopped", "retrying", "error", "set-aside"]
+AlertCause = Literal[
+    "breaker-tripped", "unresponsive", "blocked", "stopped", "retrying", "error", "set-aside"
+]
 
 
 class Guards(NamedTuple):
@@ -24,6 +26,9 @@ class Guards(NamedTuple):
     error: str | None = None  # What ended its latest turn, if the provider did.
     failures: int = 0  # Turns that failed so, and called for a retry, since one completed.
     since: float | None = None  # When the latest of those things happened.
+    input_tokens: int | None = None  # None until its host gives a count.
+    output_tokens: int | None = None
+    mail_tokens: int = 0  # Used in the turns that `turns` counts.
     sessions: tuple[str, ...] = ()  # The ids of its root sessions.
 
 

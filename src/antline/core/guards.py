@@ -7,9 +7,16 @@ from antline.settings import AgentSettings
 from antline.text import one_line
 
 
-def configure(agent: Agent, settings: AgentSettings) -> None:
-    agent.settings = settings
-    agent.wake_list = frozenset(peer.lower() for peer in settings.wake)
+def configure(
+    agent: Agent, settings: AgentSettings, teammates: frozenset[str] = frozenset()
+) -> None:
+    agent.settings, agent.is_person = settings, False
+    agent.wake_list = teammates.union(peer.lower() for peer in settings.wake)
+
+
+def make_person(agent: Agent) -> None:
+    configure(agent, AgentSettings(offline="keep"))
+    agent.is_person = True
 
 
 def pause(agent: Agent) -> None:
@@ -21,11 +28,25 @@ def charge(agent: Agent, size: int) -> None:
     agent.guards = agent.guards._replace(context_bytes=agent.guards.context_bytes + size)
 
 
+def used(agent: Agent, session: SessionState, input_tokens: int, output_tokens: int) -> None:
+    """The session's host has counted the tokens of its model's requests."""
+    guards, turn, was_tripped = agent.guards, session.root.last_turn, agent.tripped
+    # A turn that was under way at a restart was counted before it, if any was.
+    by_mail = guards.turns > 0 and (not turn or turn.counted or turn.cause == "unknown")
+    agent.guards = guards._replace(
+        input_tokens=(guards.input_tokens or 0) + input_tokens,
+        output_tokens=(guards.output_tokens or 0) + output_tokens,
+        mail_tokens=guards.mail_tokens + (input_tokens + output_tokens if by_mail else 0),
+    )
+    if agent.tripped and not was_tripped:
+        agent.effects.append(Alert(session.root, "breaker-tripped"))
+
+
 def passes_on_release(agent: Agent, session: SessionState, to: str) -> bool:
     """The session sends a task to an agent of this node. True if that resets the other's count:
     once for each prompt from a person."""
     turn = session.root.turn
-    if not turn or not turn.person_spoke or to in turn.released:
+    if not turn or turn.released is None or to in turn.released:
         return False
     turn.released.add(to)
     return True
@@ -33,12 +54,12 @@ def passes_on_release(agent: Agent, session: SessionState, to: str) -> bool:
 
 def released_by(agent: Agent, sender: str) -> None:
     if sender in agent.wake_list:
-        agent.guards = agent.guards._replace(turns=0)
+        agent.guards = agent.guards._replace(turns=0, mail_tokens=0)
 
 
 def release(agent: Agent) -> None:
     """A person has spoken. That ends every hold but a pause."""
-    free = agent.guards._replace(turns=0, stopped=False, error=None, failures=0)
+    free = agent.guards._replace(turns=0, mail_tokens=0, stopped=False, error=None, failures=0)
     agent.guards = agent.guards if free == agent.guards else free
 
 

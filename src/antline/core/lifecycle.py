@@ -3,7 +3,7 @@
 from antline.core import owing, turns
 from antline.core.agent import Agent
 from antline.core.deadline import Deadline
-from antline.core.effects import Dropped, Guards, WaitEnded
+from antline.core.effects import Alert, Dropped, Guards, WaitEnded
 from antline.core.message import Lane
 from antline.core.session import BLOCKED_S, Input, Phase, SessionState
 from antline.protocol.adapters import Open
@@ -55,6 +55,8 @@ def update(agent: Agent, session: SessionState, facts: Open) -> None:
         turns.sign_of_life(agent, session)
     if facts.blocked and session.accepts(Input.BLOCK):
         session.move(Input.BLOCK, Deadline(agent.now, BLOCKED_S))
+        if not session.attended:
+            agent.effects.append(Alert(session, "blocked"))
     elif session.blocked and not facts.blocked:
         session.move(Input.UNBLOCK)
     _index(agent)

@@ -74,6 +74,8 @@ def _expire(agent: Agent) -> None:
             agent.effects.append(Ping(session))
         if not session.blocked:
             session.unanswered += 1
+        elif session.attended:  # Its person has had a minute to notice.
+            agent.effects.append(Alert(session, "blocked"))
         session.move(Input.TIMEOUT)
 
 

@@ -8,7 +8,7 @@ on loan: out of its lane, and put back if the receipt never comes.
 from array import array
 from bisect import bisect_left, bisect_right, insort
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from heapq import merge
 from itertools import chain, islice
 from math import inf
@@ -92,7 +92,7 @@ class Mailbox:
         return late
 
     def queue(
-        self, decisions: Mapping[Lane, Decision], listed: Container[str], *, mid_turn: bool
+        self, decisions: Mapping[Lane, Decision], listed: Callable[[Lane], bool], *, mid_turn: bool
     ) -> tuple[int, Iterator[int]]:
         """How many messages in these lanes may be shown now, and which come first.
 
@@ -108,8 +108,8 @@ class Mailbox:
         def oldest_first(lanes: Iterable[Lane]) -> Iterator[int]:
             return merge(*(islice(self.lanes[lane], sizes[lane]) for lane in lanes))
 
-        first = oldest_first(lane for lane in sizes if lane.sender in listed)
-        rest = oldest_first(lane for lane in sizes if lane.sender not in listed)
+        first = oldest_first(lane for lane in sizes if listed(lane))
+        rest = oldest_first(lane for lane in sizes if not listed(lane))
         return sum(sizes.values()), chain(first, rest)
 
     def _place(self, lane: Lane, seq: int) -> int | None:

@@ -16,6 +16,7 @@ MailKind = Literal[
     "reply",  # has a ref
     "note",  # starts an info thread and wants no reply
     "question",  # starts an info thread and wants a reply
+    "person",  # from `me`, which only this node can know
     "notice",  # from antline: the question that it refers to has stalled
     "quiet-notice",  # the same, when that is not worth a turn
     "cancellation",  # from antline: the question that it refers to needs no answer

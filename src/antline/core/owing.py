@@ -20,6 +20,7 @@ LAST_WORDS = 500
 
 def restore(agent: Agent, debt: Debt) -> None:
     debt.had_session = bool(agent.away)
+    debt.stage = "free" if agent.is_person else debt.stage
     agent.debts.put(debt)
 
 
@@ -67,6 +68,7 @@ def arrived(agent: Agent, message: Message) -> Stall | None:
     """Returns why the question is stalled from the start. The send's own result says that."""
     local = message.direction == "local"
     debt = Debt(message.seq, message.id, message.at, message.lane, local)
+    debt.stage = "free" if agent.is_person else "unseen"
     agent.debts.put(debt)
     _stall(agent, debt, _cause(agent, debt), tell=False)
     return debt.cause
@@ -127,7 +129,7 @@ def due(agent: Agent, session: SessionState) -> list[Debt]:
     return [
         debt
         for debt in debts
-        if debt.stage == "due" and decide("question", debt.asker in agent.wake_list, standing).wakes
+        if debt.stage == "due" and decide("question", agent.lists(debt.lane), standing).wakes
     ]
 
 
@@ -198,7 +200,10 @@ def _cause(agent: Agent, debt: Debt) -> Stall | None:
 def _is_held(agent: Agent, debt: Debt, session: SessionState) -> bool:
     """Whether the question needs a turn that a guard forbids."""
     closed_thread = debt.stage == "unseen" and debt.lane.kind == "thread-closed"
-    guarded = agent.guards.paused or agent.tripped or debt.asker not in agent.wake_list
+    from_person = debt.stage == "unseen" and debt.lane.kind == "person"
+    guarded = (
+        agent.guards.paused or (agent.tripped and not from_person) or not agent.lists(debt.lane)
+    )
     if debt.stage == "due":
         return guarded or not session.wakeable
     # A session that cannot be woken fetches its mail when it likes, whatever the guards.

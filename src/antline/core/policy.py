@@ -94,12 +94,14 @@ def decide(kind: MailKind, listed: bool, agent: Standing) -> Decision:
         return Decision("inject", "paused")
     if agent.stopped:
         return Decision("inject", "stopped")
-    if agent.tripped:
+    if agent.tripped and kind != "person":
         return Decision("inject", "breaker-tripped")
     if kind in ("thread-closed", "acknowledgement"):
         return Decision("inject", kind)
     if not agent.responsive:
         return Decision("inject", "unresponsive")
+    if agent.busy and kind == "person":
+        return Decision("steer", "blocked" if agent.blocked else "busy")
     if agent.busy and kind in ("task", "reply", "notice"):
         return Decision(
             "steer", "blocked" if agent.blocked else "turn-full" if agent.full else "busy"

@@ -12,6 +12,7 @@ RETRY = "[mesh] Your last turn failed at the model's provider. Carry on from whe
 _NOTICE = " (from antline: do not answer)"
 _LABELS = {
     "broadcast": " (broadcast)",
+    "person": " (from your user)",
     "failure-notice": " (failure notice: do not answer)",
     **dict.fromkeys(NOTICE_KINDS, _NOTICE),
 }

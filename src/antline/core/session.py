@@ -113,15 +113,15 @@ class Turn:
     wakers: frozenset[str] = frozenset()  # Whose mail began it.
     reminded_of: Sequence[Debt] = ()
     answered: dict[str, str] = field(default_factory=dict)  # The latest ref to each peer.
-    released: set[str] = field(default_factory=set)  # Whose count the person's prompt has reset.
+    released: set[str] | None = None  # Once a person has prompted it: whose count that has reset.
     counted: bool = False  # Against the breaker.
-    person_spoke: bool = False
+    person_spoke: bool = False  # In its host, and not by mail.
     noted_before: float | None = None  # To undo the count, should the model not be asked.
 
     @property
     def unattended(self) -> bool:
         """The host began it by itself, as when a background job ends, and nobody has paid."""
-        return self.cause == "host" and not (self.counted or self.person_spoke)
+        return self.cause == "host" and not self.counted and self.released is None
 
 
 class SessionState:
@@ -134,6 +134,7 @@ class SessionState:
         self.phase = Phase.IDLE if facts.turns else Phase.PASSIVE
         self.deadline: Deadline | None = None
         self.turn: Turn | None = None
+        self.last_turn: Turn | None = None  # The one under way, or else the one before.
         self.last_step: float | None = None
         self.unanswered = 0  # Wakes and pings, since the last sign of life.
         self.failed_wakes = 0  # Those that led to no mail being seen.
@@ -156,6 +157,11 @@ class SessionState:
     @property
     def blocked(self) -> bool:
         return self.phase in (Phase.BLOCKED, Phase.STUCK)
+
+    @property
+    def attended(self) -> bool:
+        """Whether a person has typed in the turn under way, and so may be looking at it."""
+        return bool(self.root.turn and self.root.turn.person_spoke)
 
     @property
     def responsive(self) -> bool:

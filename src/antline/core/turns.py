@@ -104,7 +104,7 @@ def begin(agent: Agent, session: SessionState, cause: Cause) -> None:
         session.fetches = session.told_waiting = 0
     session.move(Input.STEP)
     if session.phase is Phase.IN_TURN:
-        session.turn = Turn(cause, agent.now)
+        session.turn = session.last_turn = Turn(cause, agent.now)
         agent.effects.append(TurnBegan(session))
         if askers := [*agent.debts.seen, *(lane.sender for lane in agent.mailbox.lanes)]:
             agent.effects.append(AtWork(askers))
@@ -136,7 +136,8 @@ def _begin_woken(agent: Agent, session: SessionState, decisions: dict[Lane, Deci
     if not (wakers or reminders or retrying):
         return False
     begin(agent, session, "mail")
-    guards.count_turn(agent, session)
+    if not any(lane.kind == "person" for lane in wakers):
+        guards.count_turn(agent, session)
     assert session.turn
     session.turn.wakers = frozenset(lane.sender for lane in wakers)
     session.turn.reminded_of = reminders
@@ -152,7 +153,7 @@ def _begin_woken(agent: Agent, session: SessionState, decisions: dict[Lane, Deci
 
 def _failed(agent: Agent, session: SessionState, turn: Turn, error: str) -> None:
     """A person retries their own turn, unless somebody waits for it."""
-    retry = turn.counted or owing.owes_in(agent, session)
+    retry = turn.cause == "mail" or turn.counted or owing.owes_in(agent, session)
     if turn.steps <= 1 and turn.cause != "unknown":
         guards.refund(agent, turn)
     guards.failed(agent, session, error, retry=retry)

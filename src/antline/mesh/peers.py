@@ -12,6 +12,10 @@ from antline.home import Home
 from antline.mesh.identity import Peer
 from antline.mesh.pins import Pins
 from antline.mesh.vault import Vault
+from antline.settings import ME
+
+# It has no key here, so nothing on the wire can pass for it.
+PERSON = Peer(ME, None, None, source="local")
 
 
 class Listing(NamedTuple):
@@ -52,6 +56,8 @@ class Peers:
 
     def find(self, name: str) -> Peer | str | None:
         """The peer, or what is wrong with its file, or None if the name is unknown."""
+        if name == ME:  # No registry row may take it.
+            return self.on_file(name) or PERSON
         found, synced = self.on_file(name), self.pins.synced.get(name)
         if isinstance(found, Peer) and not found.public_key and synced:
             return replace(found, public_key=synced.public_key)
@@ -72,7 +78,7 @@ class Peers:
 
     def names(self) -> list[str]:
         on_file = (name for vault in self.vaults for name in vault.names())
-        return sorted({*self.own, *on_file, *self.pins.synced})
+        return sorted({*self.own, *on_file, *(self.pins.synced.keys() - {ME})})
 
     def near(self, name: str) -> list[str]:
         return difflib.get_close_matches(name, self.names())

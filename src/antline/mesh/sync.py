@@ -8,6 +8,7 @@ from antline.mesh.identity import Peer
 from antline.mesh.keys import fingerprint
 from antline.mesh.peers import Peers
 from antline.mesh.registry import Registry
+from antline.settings import ME
 from antline.text import one_line
 
 
@@ -27,6 +28,8 @@ async def sync(registry: Registry, peers: Peers, name: str | None, *, by_person:
         for row in rows:
             try:
                 peer = registry.peer_in(row)
+                if peer.name == ME:
+                    raise InvalidInput("that name is the person's at each node")
                 if peer.name in peers.pins.removed:
                     if not by_person and not peers.find(peer.name):
                         raise InvalidInput(

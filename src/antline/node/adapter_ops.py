@@ -1,6 +1,7 @@
 """The operations by which an adapter reports its sessions."""
 
 import asyncio
+import time
 
 from msgspec.structs import replace
 
@@ -16,7 +17,7 @@ from antline.text import size
 async def hello(call: Call, request: says.Hello) -> says.Greeting:
     connection, agent = call.adapter(), request.agent
     connection.host, connection.grace_s = request.host, request.grace_s
-    connection.inside = call.inside is not None
+    connection.inside = call.inside
     # A host that is one agent must not take up another's conversation.
     tables = call.node.agents.tables.items()
     pinned = [table.session_id for name, table in tables if not agent or name == agent.lower()]
@@ -72,6 +73,18 @@ async def may_edit(call: Call, request: says.MayEdit) -> says.EditVerdict:
 async def idle(call: Call, request: says.Idle) -> None:
     session = call.session(request.session)
     call.node.runner.handle(session.owner, turns.idle, session.state, request)
+
+
+@op
+async def usage(call: Call, request: says.Usage) -> None:
+    node, session = call.node, call.session(request.session)
+    if agent := session.agent:
+        host, state = session.connection.host, session.state
+        new, written = node.usage.add(agent.name, host, state, request.requests, time.time())
+        if new:
+            tokens = sum(x.input_tokens for x in new), sum(x.output_tokens for x in new)
+            node.runner.handle(agent, guards.used, state, *tokens)
+        await asyncio.shield(written)
 
 
 @op

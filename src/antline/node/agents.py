@@ -1,5 +1,6 @@
 """This node's agents and their keys."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from nacl.signing import SigningKey
@@ -10,8 +11,9 @@ from antline.errors import no_agent
 from antline.home import Home, Stamp, stamp
 from antline.mesh.identity import Peer
 from antline.mesh.keys import agent_key, key_file
+from antline.mesh.peers import PERSON, Peers
 from antline.node.runner import Runner
-from antline.settings import AgentSettings
+from antline.settings import ME, AgentSettings
 from antline.store.agents import load_guards
 from antline.store.database import Store
 from antline.store.ledger import Ledger
@@ -20,7 +22,11 @@ from antline.store.ledger import Ledger
 class Agents(Mapping[str, Agent]):
     """The configured agents. One that is removed keeps its mail and guards, should it return."""
 
-    def __init__(self, home: Home, store: Store, ledger: Ledger, runner: Runner) -> None:
+    def __init__(
+        self, home: Home, store: Store, ledger: Ledger, runner: Runner, peers: Peers
+    ) -> None:
+        self.node_name = ""
+        self._peers = peers
         self.tables: Mapping[str, AgentSettings] = {}
         self.signing_keys: dict[str, SigningKey] = {}
         self._key_stamps: dict[str, Stamp] = {}
@@ -44,8 +50,30 @@ class Agents(Mapping[str, Agent]):
     def __len__(self) -> int:
         return len(self.tables)
 
+    @property
+    def me(self) -> Agent | None:
+        """The person, who is none of the configured agents. None if the name is taken."""
+        return self.remembered(ME) if self._peers.find(ME) is PERSON else None
+
+    @property
+    def me_abroad(self) -> str:
+        """The person's name on other nodes, where it is an ordinary peer."""
+        return f"{ME}.{self.node_name}".lower()
+
+    def find(self, name: str) -> Agent | None:
+        """An agent, or the person."""
+        return self.get(name) or (self.me if name == ME else None)
+
+    def signer(self, name: str) -> tuple[str, SigningKey]:
+        """The name and the key under which an agent, or the person, writes to other nodes."""
+        if name in self.tables or name != ME:
+            return name, self.signing_keys[name]
+        if self.me_abroad not in self.signing_keys:
+            self.signing_keys[self.me_abroad] = agent_key(self._home, ME, None)
+        return self.me_abroad, self.signing_keys[self.me_abroad]
+
     def named(self, name: str) -> Agent:
-        if agent := self.get(name.lower()):
+        if agent := self.find(name.lower()):
             return agent
         raise no_agent(name, self)
 
@@ -71,9 +99,15 @@ class Agents(Mapping[str, Agent]):
         for name in stale:
             self._key_stamps[name] = stamp(key_file(self._home, name, tables[name].key_path))
         before, self.tables = self.tables, tables
+        teams = defaultdict(set)
         for name, table in tables.items():
-            if before.get(name) != table:
-                self._runner.handle(self.remembered(name), guards.configure, table)
+            teams[table.team and table.team.lower()].add(name)
+        for name, table in tables.items():
+            if table.team or before.get(name) != table:
+                teammates = frozenset(teams[table.team.lower()] - {name} if table.team else ())
+                self._runner.handle(self.remembered(name), guards.configure, table, teammates)
+        if ME not in tables:
+            self._runner.handle(self.remembered(ME), guards.make_person)
 
     def stale_keys(self, tables: Mapping[str, AgentSettings]) -> list[str]:
         """The agents whose key must be read. One whose file is gone keeps the key that it has."""

@@ -50,7 +50,7 @@ def from_command(
 ) -> Caller:
     name = name.lower() if name else None
     if not inside:
-        return Caller(agents.get(name or ""), Path(cwd), name=name, person=True)
+        return Caller(agents.find(name or ""), Path(cwd), name=name, person=True)
     agent = agents.get(inside.agent.lower())
     named = (each.sessions.get(key) for key in inside.sessions for each in sessions.connections)
     session = next((s for s in named if s and (inside.agent == NO_AGENT or s.agent is agent)), None)

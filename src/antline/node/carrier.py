@@ -11,6 +11,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from antline.core.message import Message
 from antline.mesh import outcome, sender
 from antline.mesh.client import Client, Response
@@ -98,7 +100,7 @@ class Carrier:
             await asyncio.sleep(pause)
             pause = min(max(2 * pause, RETRY_S[0]), RETRY_S[1])
             stuck: Outcome | None = outcome.failure("unreachable", "no URL is known for it")
-            if (peer := self._peers.get(pair[1])) and peer.url and pair[0] in self._agents:
+            if (peer := self._peers.get(pair[1])) and peer.url and self._agents.find(pair[0]):
                 async with self._lines[pair[0], peer.url].turn() as deadline:
                     stuck = await self._drain(pair, peer.url, deadline)
             for parcel in list(queue.values()) if stuck else ():
@@ -135,8 +137,9 @@ class Carrier:
         if (budget_s := deadline - time.monotonic()) < sender.LEAST_S:
             late = outcome.failure("unreachable", "earlier sends to it used up the time")
             return late._replace(may_retry=True), None
-        key = self._agents.signing_keys[envelope.sender]
-        sent, response = await sender.post(self._client, key, envelope, url, budget_s, retried)
+        name, key = self._agents.signer(envelope.sender)
+        signed = replace(envelope, sender=name)
+        sent, response = await sender.post(self._client, key, signed, url, budget_s, retried)
         if response:
             self._lines[envelope.sender, url].last_answer = time.monotonic()
         return sent, response

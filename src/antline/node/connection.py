@@ -13,7 +13,7 @@ from antline.core.session import SessionState
 from antline.field.trace import MAX_LABEL, Claim, cut
 from antline.field.view import View
 from antline.field.workspace import workspace_of
-from antline.protocol.adapters import Event, Open
+from antline.protocol.adapters import Event, Inside, Open
 
 
 @dataclass(eq=False)
@@ -21,7 +21,7 @@ class Connection:
     push: Callable[[Event], object]
     ping: Callable[[], asyncio.Future[None]]  # The future ends with the pong.
     host: str = ""
-    inside: bool = False  # It was started from an agent's shell, so it belongs to no agent.
+    inside: Inside | None = None  # It was started from an agent's shell, so it is no agent.
     grace_s: float = 0  # How long its sessions outlive it.
     lost: bool = False
     sessions: dict[str, "OpenSession"] = field(default_factory=dict)

@@ -57,9 +57,9 @@ async def dispatch(call: Call, name: str, arguments: dict[str, Any]) -> object:
         raise InvalidInput(f"Bad arguments for {name}: {error}.") from None
     if operation.role is Role.ADAPTER:
         call.adapter()
-    if operation.role is Role.PERSON and (
-        call.inside or (call.connection and call.connection.inside)
-    ):
+    if call.connection and not call.inside:
+        call.inside = call.connection.inside
+    if operation.role is Role.PERSON and call.inside:
         raise NotAllowed(FOR_A_PERSON)
     call.node.refresh()
     return await HANDLERS[name](call, request)

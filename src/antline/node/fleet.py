@@ -39,7 +39,7 @@ class Fleet:
             return
         # The copy is kept, so a new password or address makes no news of what is still there.
         board = self.board = self.board or FleetBoard(self._node_id, self._changes.note)
-        board.join_as(settings.name or _host_name(), settings.lease_s)
+        board.join_as(node_name(settings), settings.lease_s)
         membership = Membership(
             settings,
             self._home,
@@ -84,5 +84,6 @@ async def _after(before: asyncio.Task[None] | None, membership: Membership) -> N
     await membership.run()
 
 
-def _host_name() -> str:
-    return re.sub(r"[^a-z0-9_-]+", "-", socket.gethostname().lower().split(".")[0])[:63] or "node"
+def node_name(settings: FleetSettings) -> str:
+    host = re.sub(r"[^a-z0-9_-]+", "-", socket.gethostname().lower().split(".")[0])
+    return settings.name or host[:63] or "node"

@@ -130,7 +130,9 @@ class FollowUp:
                 return
             decision, _ = self._handle(self._agents.remembered(to), delivery.arrived, notice)
             if cause != "cancelled" and not (decision and decision.mode != "inject"):
-                self._sessions.tell_person((to, about), wording.stalled_unheard(question, cause))
+                self._sessions.tell_person(
+                    "stalled", (to, about), wording.stalled_unheard(question, cause)
+                )
 
         self._ledger.add([notice]).add_done_callback(arrived)
 
@@ -162,4 +164,4 @@ class FollowUp:
             return
         self._handle(self._agents.remembered(row.sender), owing.undeliverable, question.seq)
         if row.state != "cancelled":
-            self._sessions.tell_person([row.sender], wording.gave_up(row))
+            self._sessions.tell_person("gave-up", [row.sender], wording.gave_up(row))

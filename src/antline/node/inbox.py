@@ -24,6 +24,8 @@ from antline.node.agents import Agents
 from antline.node.changes import Changes
 from antline.node.follow_up import FollowUp
 from antline.node.runner import Runner
+from antline.node.sessions import Sessions
+from antline.settings import ME
 from antline.store import ledger as history
 from antline.store.database import Statement
 from antline.store.ledger import Ledger
@@ -33,13 +35,15 @@ class Local(NamedTuple):
     """What the node knows of mail from its own agent. Nothing on the wire can claim it."""
 
     origin: str | None  # The root session that sent it.
-    by_person: bool = False  # It passes on a person's prompt.
+    from_person: bool = False  # Its sender is `me`.
+    passes_on: bool = False  # It is a task that a person's prompt has led to.
 
 
 class Inbox:
     def __init__(
         self,
         agents: Agents,
+        sessions: Sessions,
         peers: Peers,
         ledger: Ledger,
         runner: Runner,
@@ -49,6 +53,7 @@ class Inbox:
         self.durable_route: str | None = None
         self.accepted: Counter[str] = Counter()  # Since the start, by mode or "stored".
         self._agents = agents
+        self._sessions = sessions
         self._peers = peers
         self._ledger = ledger
         self._handle = runner.handle
@@ -65,7 +70,9 @@ class Inbox:
 
     async def _accept(self, letter: Letter, local: Local | None) -> Answer:
         envelope = letter.envelope
-        recipients = self._recipients(envelope)
+        recipients = self._recipients(envelope, local)
+        if recipients[0].is_person:
+            envelope = replace(envelope, to=ME)
         # A refusal is final, and a host may be a moment from coming back.
         await self._changes.until(lambda: all(x.takes_mail or not x.away for x in recipients))
         # From here to the write there is no await, so a concurrent copy cannot slip past.
@@ -74,7 +81,9 @@ class Inbox:
         if copies := [earlier for earlier in same_id if earlier.digest == digest]:
             await self._ledger.committed(envelope.id)
             return self._duplicate(envelope, copies)
-        if not (envelope.ref or local) and (ref := self._implied_ref(letter, same_id)):
+        if not (envelope.ref or local) and (
+            ref := self._implied_ref(envelope, same_id, letter.notice)
+        ):
             envelope = replace(envelope, ref=ref)
         parents = self._ledger.with_id(envelope.ref)
 
@@ -89,6 +98,8 @@ class Inbox:
             message.origin = local.origin if local else None
             message.digest, message.timeless = digest, letter.timeless
             parent = self._place(message, agent, letter, parents)
+            if local and local.from_person and message.kind != "broadcast":
+                message.kind = "person"
             if message.is_notice and not local and await self._take_notice(message, parents):
                 return _answer(envelope, {agent.name: Arrival(NOTICE)}, {})
             if refusal := self._refusal(agent, message, parent):
@@ -111,21 +122,24 @@ class Inbox:
         if local and message.question:
             question = Question(message.seq, message.id, message.at, agent.name)
             self._handle(self._agents.remembered(message.sender), asking.asked, question)
-        if local and local.by_person:
+        if local and local.passes_on:
             self._handle(agent, guards.released_by, message.sender)
         if message.kind == "failure-notice" and not local:  # That message is all that it is told.
             self._handle(agent, asking.reported, message.sender, message.ref, "error", True)
+        if agent.is_person:
+            asks = "asks you something" if message.question else "has written to you"
+            text = f"{message.sender} {asks}. See `antline inbox me`."
+            self._sessions.tell_person("mail", [message.sender], text)
         arrival = self._handle(agent, delivery.arrived, message)
         self.accepted[arrival.decision.mode if arrival.decision else "stored"] += 1
         return arrival
 
-    def _implied_ref(self, letter: Letter, same_id: list[Message]) -> str | None:
+    def _implied_ref(self, envelope: Envelope, same_id: list[Message], notice: bool) -> str | None:
         """Some peers answer under our own id, and some never show their model our id at all."""
-        envelope = letter.envelope
         if any(earlier.was_sent(envelope.to, envelope.sender) for earlier in same_id):
             return envelope.id
-        agent = self._agents.get(envelope.to)
-        if agent and envelope.action == "info" and envelope.reply != "yes" and not letter.notice:
+        agent = self._agents.find(envelope.to)
+        if agent and envelope.action == "info" and envelope.reply != "yes" and not notice:
             only = agent.questions.by_peer.get(envelope.sender) and self._handle(
                 agent, asking.only_one_to, envelope.sender
             )
@@ -146,9 +160,11 @@ class Inbox:
         await written
         return True
 
-    def _recipients(self, envelope: Envelope) -> list[Agent]:
+    def _recipients(self, envelope: Envelope, local: Local | None) -> list[Agent]:
         if agent := self._agents.get(envelope.to):
             return [agent]
+        if envelope.to == (ME if local else self._agents.me_abroad) and (me := self._agents.me):
+            return [me]
         everyone = self._agents.values() if envelope.to == EVERYONE else ()
         if others := [agent for agent in everyone if agent.name != envelope.sender]:
             return others

@@ -55,7 +55,9 @@ async def send(node: Node, caller: Caller, call: tools.MeshSend) -> ToolResult:
     if cause:
         notes.append(wording.stall_in_result(to, cause, at_once=cause == sent.stalled))
     if call.reply == "yes":
-        notes.append(wording.how_reply_arrives(agent, caller.state, to))
+        notes.append(
+            wording.how_reply_arrives(agent, caller.state, to, of_person=sent.reason == "person")
+        )
     result = wording.result(sent, message_id, to, notes, sending.notes)
     return as_json(result | {"cause": cause} if cause else result)
 

@@ -22,7 +22,7 @@ from antline.node.carrier import Carrier
 from antline.node.changes import Changes
 from antline.node.claims import Claims
 from antline.node.directory import Directory
-from antline.node.fleet import Fleet
+from antline.node.fleet import Fleet, node_name
 from antline.node.follow_up import FollowUp
 from antline.node.inbox import Inbox
 from antline.node.outbox import Outbox
@@ -35,6 +35,7 @@ from antline.settings import MeshSettings, Settings
 from antline.store import sql
 from antline.store.database import Store
 from antline.store.ledger import Ledger
+from antline.store.usage import UsageLog
 from antline.tasks import spawn
 
 log = logging.getLogger(__name__)
@@ -56,16 +57,19 @@ class Node:
         self.store = Store(home.store, self.changes.note, self._reopen)
         self.id: str = self.store.read(sql.NODE_ID)[0][0]
         self.ledger = Ledger(self.store)
+        self.usage = UsageLog(self.store)
         self.client = Client()
         self.peers = Peers(home, Pins(self.store))
         self.runner = runner = Runner(self.store, self.changes)
-        self.agents = agents = Agents(home, self.store, self.ledger, runner)
+        self.agents = agents = Agents(home, self.store, self.ledger, runner, self.peers)
         self.sessions = Sessions(home, self.store, agents, runner, self.id)
         self.carrier = carrier = Carrier(agents, self.peers, self.ledger, self.client)
         self.follow_up = follow_up = FollowUp(
             self.store, self.ledger, runner, agents, self.sessions, self.peers, carrier
         )
-        self.inbox = Inbox(agents, self.peers, self.ledger, runner, follow_up, self.changes)
+        self.inbox = Inbox(
+            agents, self.sessions, self.peers, self.ledger, runner, follow_up, self.changes
+        )
         self.outbox = Outbox(self.peers, self.ledger, runner, self.inbox, carrier, follow_up)
         self.directory = Directory(home, self.store, self.agents, self.peers, self.client)
         claims = Claims(self.sessions, self.store, self.changes, self.id)
@@ -172,6 +176,7 @@ class Node:
 
     def _apply(self, new: Settings) -> None:
         self.agents.configure(new.agents)
+        self.agents.node_name = node_name(new.fleet)
         self.settings = new
         self.peers.own = {name: self.agents.as_peer(name) for name in self.agents}
         self.peers.watch(new.mesh.identity_dirs)

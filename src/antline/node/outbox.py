@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from antline.core import asking, guards, owing
+from antline.core import asking, delivery, guards, owing
 from antline.core.agent import Agent
 from antline.core.message import Message
 from antline.core.questions import Question
@@ -21,7 +21,7 @@ from antline.mesh.envelope import EVERYONE, Envelope, wrap
 from antline.mesh.gate import Letter, Refusal
 from antline.mesh.identity import Peer
 from antline.mesh.outcome import Outcome
-from antline.mesh.peers import Peers
+from antline.mesh.peers import PERSON, Peers
 from antline.node.carrier import Carrier, Parcel
 from antline.node.follow_up import FollowUp
 from antline.node.inbox import Inbox, Local
@@ -98,10 +98,12 @@ class Outbox:
             notes.append("It repeats an unconfirmed send under the same id, so it is shown once.")
         if not peer.url:
             is_task = session and call.action == "do"
-            by_person = bool(
+            passes_on = bool(
                 session and is_task and self._handle(agent, guards.passes_on_release, session, to)
             )
-            work = self._hand_over(agent, row, parent, Local(row.origin, by_person))
+            work = self._hand_over(
+                agent, row, parent, Local(row.origin, agent.is_person, passes_on)
+            )
         else:
             # Recorded first, as a reply may come before the answer does.
             is_answer = bool(
@@ -148,12 +150,16 @@ class Outbox:
     ) -> Outcome:
         sent = outcome.read(await self._accept(Envelope.of_row(row), local))
         self._record_if_refused(row, sent)
+        if sent.state == "stored" and self._peers.find(row.recipient) is PERSON:
+            sent = sent._replace(reason="person")
         return self._conclude(agent, row, parent, sent)
 
     def _conclude(
         self, agent: Agent, row: Message, parent: Message | None, sent: Outcome
     ) -> Outcome:
         self.sent[sent.state] += 1
+        if agent.is_person and parent and sent.state != "error":  # So it has been read.
+            self._ledger.mark_seen(parent.seq, self._handle(agent, delivery.confirm, parent))
         if sent.state in ("delivered", "stored"):
             if parent and (row.is_answer or not parent.question):
                 self._follow_up.answered(parent)

@@ -3,7 +3,7 @@
 import logging
 import secrets
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from antline import tools
@@ -35,6 +35,8 @@ class Sessions:
         self.connections: set[Connection] = set()
         self.presence = Presence()
         self.on_end: Callable[[OpenSession], object] = lambda session: None
+        # Hears all that the person should know of: the event, the agent and a sentence.
+        self.on_alert: Callable[[str, str, str], object] = lambda event, agent, text: None
         self._home = home
         self._store = store
         self._agents = agents
@@ -85,8 +87,9 @@ class Sessions:
         for connection in self.connections:
             connection.push(Reconfigured(""))
 
-    def tell_person(self, names: Iterable[str], text: str) -> None:
-        """Show the text in the terminal of the first of these agents that has one."""
+    def tell_person(self, event: str, names: Sequence[str], text: str) -> None:
+        """Alert the person about the first of these agents, in the first terminal among them."""
+        self.on_alert(event, names[0], text)
         agents = filter(None, map(self._agents.get, names))
         if state := next(filter(None, (agent.session_for(None) for agent in agents)), None):
             self[state].connection.push(Notice(state.id, text))
@@ -166,9 +169,11 @@ class Sessions:
                 connection.push(event)
             case effects.Ping():
                 connection.ping().add_done_callback(lambda _: self._answered_ping(session))
-            case effects.Alert(state, cause):
+            case effects.Alert(state, cause) if agent.name:
                 log.warning("%s agent=%s host=%s", cause, agent.name, connection.host)
-                connection.push(Notice(session.id, wording.alert(agent, state, cause)))
+                self.on_alert(cause, agent.name, text := wording.alert(agent, state, cause))
+                if cause != "blocked":  # Its terminal shows the prompt itself.
+                    connection.push(Notice(session.id, text))
             case effects.TurnBegan():
                 self.presence.enter(session)
             case effects.TurnEnded():

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from antline import tools
-from antline.errors import AntlineError
+from antline.errors import AntlineError, NotAllowed
 from antline.mesh.address import url_fault
 from antline.mesh.identity import Peer
 from antline.mesh.keys import fingerprint
@@ -55,7 +55,8 @@ async def _directory(node: Node, caller: Caller, call: tools.Tool) -> dict[str, 
         if report.conflicts:
             detail += " A key differs from the pinned one, which still holds. Tell the user."
         return {"state": "synced", **asdict(report), "detail": detail}
-    agent = caller.require_agent()
+    if (agent := caller.require_agent()).is_person:
+        raise NotAllowed("The person has no row in the registry.")
     if isinstance(call, tools.MeshRegister):
         url, ousted = await node.directory.register(
             agent.name, call.ttl or 0, take_over=caller.person

@@ -146,6 +146,8 @@ def alert(agent: Agent, session: SessionState, cause: AlertCause) -> str:
             return (
                 f"{name} cannot be woken here. Its mail waits, or goes to another of its sessions."
             )
+        case "blocked":
+            return f"{name} is waiting for you at a prompt."
         case "stopped":
             return f"You stopped {name}, so no mail wakes it. {fix}"
         case "retrying":
@@ -159,6 +161,9 @@ def alert(agent: Agent, session: SessionState, cause: AlertCause) -> str:
             return (
                 f"{name} failed three times on one message, which is set aside. See `antline log`."
             )
+    if agent.out_of_tokens:
+        used = f"Turns that mail started have used {agent.guards.mail_tokens:,} tokens of {name}"
+        return f"{used}, past its token_limit, so it starts no more. {fix}"
     turns = count(agent.guards.turns, "turn")
     return f"Mail has started {turns} of {name} with no word from you, so it starts no more. {fix}"
 
@@ -172,14 +177,20 @@ def cannot_wake(session: SessionState) -> str | None:
     return session.facts.cannot_wake or "its host reports no turns"
 
 
-def how_reply_arrives(agent: Agent, asker: SessionState | None, peer: str) -> str:
+def how_reply_arrives(
+    agent: Agent, asker: SessionState | None, peer: str, *, of_person: bool
+) -> str:
     """Empty when the reply will wake the sender, as it expects."""
     session = agent.session_for(asker.root.id if asker else None)
     if asker and not asker.is_root:
         return "The reply goes to your root agent, not to you."
+    if agent.is_person:
+        return "The reply comes to `antline inbox me`."
     if not session:
         return f"The reply will be stored for {agent.name}, which has no live session to wake."
-    if peer not in agent.wake_list:
+    if of_person and not agent.guards.paused:
+        cause = cannot_wake(session) or ""
+    elif peer not in agent.wake_list and not of_person:
         cause = f"{peer} is not in your wake list"
     elif agent.guards.paused:
         cause = "you are paused"
@@ -187,9 +198,9 @@ def how_reply_arrives(agent: Agent, asker: SessionState | None, peer: str) -> st
         cause = "a person stopped you"
     elif agent.tripped:
         cause = "you have used up your turns until a person speaks"
-    elif not (cause := cannot_wake(session) or ""):
-        return ""
-    return f"The reply will not wake you: {cause}."
+    else:
+        cause = cannot_wake(session) or ""
+    return cause and f"The reply will not wake you: {cause}."
 
 
 def _detail(sent: Outcome, to: str) -> str:
@@ -200,6 +211,8 @@ def _detail(sent: Outcome, to: str) -> str:
         return f"Not delivered: {sent.cause}.{durable}"
     if sent.state == "queued":
         return f"Not delivered yet: {sent.cause}. It is queued, and tried for a day. Do not resend."
+    if sent.state == "stored" and sent.reason == "person":
+        return "Your user has been alerted, and may be away. Any answer comes as mail."
     if sent.state == "stored":
         return f"{to} was not woken: it has no live session. The message is stored for its next."
     if sent.mode == "inject":

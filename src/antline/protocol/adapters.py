@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 TEXT_LIMIT = 16_000
 Seq = Annotated[int, Meta(ge=0, le=2**62)]
+Tokens = Annotated[int, Meta(ge=0, le=10**10)]
 
 
 class Request(Struct, frozen=True, forbid_unknown_fields=True):
@@ -104,6 +105,17 @@ class Idle(Request, frozen=True):
     no_turn: bool = False
     end: Literal["completed", "error", "interrupted"] = "completed"
     text: str = ""  # The model's last words, or the error.
+
+
+class ModelRequest(Struct, frozen=True, forbid_unknown_fields=True):
+    id: Annotated[str, Meta(min_length=1, max_length=200)]
+    input_tokens: Tokens
+    output_tokens: Tokens
+
+
+class Usage(Request, frozen=True):
+    session: str
+    requests: tuple[ModelRequest, ...]
 
 
 class Close(Request, frozen=True):

@@ -26,6 +26,7 @@ OPERATIONS = {
     "step": Operation(Role.ADAPTER, adapters.Step, adapters.StepResult),
     "may_edit": Operation(Role.ADAPTER, adapters.MayEdit, adapters.EditVerdict),
     "idle": Operation(Role.ADAPTER, adapters.Idle, None),
+    "usage": Operation(Role.ADAPTER, adapters.Usage, None),
     "close": Operation(Role.ADAPTER, adapters.Close, None),
     "receipt": Operation(Role.ANYONE, adapters.Receipt, None),
     "tool": Operation(Role.ANYONE, adapters.ToolCall, adapters.ToolResult),

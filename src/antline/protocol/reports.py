@@ -43,6 +43,11 @@ class AgentReport(Struct, frozen=True):
     waiting: list[Waiting]
     wakes: int
     context_bytes: int
+    input_tokens: int | None  # None if its host has given no count.
+    output_tokens: int | None
+    mail_tokens: int  # Those that count against token_limit.
+    token_limit: int | None
+    team: str | None
     fingerprint: str
     sessions: list[SessionReport]
 

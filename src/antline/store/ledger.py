@@ -114,7 +114,9 @@ class Ledger:
         now, store = time.time(), self._store
         self._last_prune = [(now, self.safe_window(window_s))]
         await store.write(
-            (sql.SET_LAST_PRUNE, self._last_prune[0]), (sql.DELETE_OLD_TURNS, (before,))
+            (sql.SET_LAST_PRUNE, self._last_prune[0]),
+            (sql.DELETE_OLD_TURNS, (before,)),
+            (sql.DELETE_OLD_USAGE, (before,)),
         )
         # A timestamp may run one window ahead of our clock, and stays valid for another.
         replayable_from = now - 2 * window_s

@@ -69,6 +69,9 @@ _GUARDS = ", ".join(Guards._fields)
 AGENTS = f"SELECT name, {_GUARDS} FROM agents"
 SAVE_AGENT = f"REPLACE INTO agents (name, {_GUARDS}) VALUES (?{', ?' * len(Guards._fields)})"
 ADD_TURN = "INSERT INTO turns VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+HAS_USAGE = "SELECT 1 FROM usage WHERE host = ? AND session = ? AND id = ?"
+ADD_USAGE = "INSERT OR IGNORE INTO usage VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+DELETE_OLD_USAGE = "DELETE FROM usage WHERE at < ?"
 DELETE_OLD_TURNS = "DELETE FROM turns WHERE ended < ?"
 
 # What was learnt from the registry. {table} is synced_peers or offered_peers.

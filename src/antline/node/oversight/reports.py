@@ -94,6 +94,11 @@ def agent_report(node: Node, agent: Agent) -> AgentReport:
         waiting=waiting(agent),
         wakes=guards.wakes,
         context_bytes=guards.context_bytes,
+        input_tokens=guards.input_tokens,
+        output_tokens=guards.output_tokens,
+        mail_tokens=guards.mail_tokens,
+        token_limit=agent.settings.token_limit,
+        team=agent.settings.team,
         fingerprint=fingerprint(node.agents.public_key(agent.name)),
         sessions=[session_report(node.sessions[state]) for state in agent.roots],
     )
@@ -129,7 +134,7 @@ def session_report(session: OpenSession) -> SessionReport:
 def message_report(node: Node, message: Message) -> MessageReport:
     """For mail that still waits, the mode and reason are what the policy says now."""
     mode, reason = message.mode, message.reason
-    if message.state == "pending" and (agent := node.agents.get(message.recipient)):
+    if message.state == "pending" and (agent := node.agents.find(message.recipient)):
         loan = agent.mailbox.loans.get(message.seq)
         mode, reason = loan.decision if loan else _verdict(agent, message.lane)
     words = FAILURES if message.state == "failed" else REASONS
