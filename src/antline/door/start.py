@@ -46,8 +46,10 @@ def start_node(
     with ExitStack() as turn:
         deadline, our_turn = time.monotonic() + START_S, False
         while time.monotonic() < deadline:
+            # In this order, or an older node that leaves in between would pass for a current one.
+            outdated = take_over and node_is_older(home)
             if running := is_running(home):
-                if not (take_over and node_is_older(home)):
+                if not outdated:
                     return
             elif not home.path.is_dir():
                 raise NodeUnavailable(f"Its home folder {home.path} is gone.")

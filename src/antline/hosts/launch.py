@@ -15,12 +15,15 @@ from antline.home import Home
 
 # How the .cmd launchers of npm, pnpm and Yarn pass all arguments to a file near them.
 _LAUNCHED = re.compile(r'"%(?:dp0%|~dp0)\\([^"%]+)" +%\*')
+_WINDOWS_PROGRAMS = (".exe", ".com", ".cmd", ".bat")
 _SPECIAL_TO_CMD = re.compile(r'["%&|<>^\r\n]')
 
 
 def find_program(name: str) -> str:
     """An extra's programs are beside ours, which need not be on the PATH."""
-    if found := shutil.which(name) or shutil.which(name, path=sysconfig.get_path("scripts")):
+    found = shutil.which(name) or shutil.which(name, path=sysconfig.get_path("scripts"))
+    # On Windows, Python 3.11 takes any file for a program if it is given its path.
+    if found and (sys.platform != "win32" or found.lower().endswith(_WINDOWS_PROGRAMS)):
         return found
     if os.path.dirname(name) and os.path.exists(name):
         raise NotFound(f"{name} is not an executable file. Give the host's program.")
