@@ -1,15 +1,27 @@
-"""A pytest plugin for the run under Wine: it skips what cannot run there, and says why."""
+"""A pytest plugin for the run under Wine, where a node takes seconds to start and git is absent."""
 
 import pytest
 
-ENDED_WITH_CLIENT = "on Windows the MCP client ends all that its server started, the node too"
-LEFT_OUT = {
-    "test_a_conversation_through_tool_results_stops_at_the_cap": ENDED_WITH_CLIENT,
-    "test_wrong_arguments_give_an_error_that_a_model_can_act_on": ENDED_WITH_CLIENT,
-}
+from tests.rigs import field
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    """Of a test that starts a node, keep only the case with its first parameters."""
+    first, later = {}, []
     for item in items:
-        if reason := LEFT_OUT.get(item.originalname):
-            item.add_marker(pytest.mark.skip(reason))
+        if "new_site" in item.fixturenames and first.setdefault(item.function, item) is not item:
+            later.append(item)
+    config.hook.pytest_deselected(items=later)
+    items[:] = [item for item in items if item not in later]
+
+
+def pytest_configure():
+    field.git = _git
+
+
+def _git(cwd, command, *_):
+    """antline knows a repository by these two entries, and reads no commit."""
+    if command not in ("init", "add", "commit"):
+        pytest.skip(f"it needs `git {command}`, and CI has no git for Windows")
+    (cwd / ".git" / "objects").mkdir(parents=True, exist_ok=True)
+    (cwd / ".git" / "HEAD").write_text("ref: refs/heads/main\n")
