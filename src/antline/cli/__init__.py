@@ -29,6 +29,7 @@ COMMANDS = {
     "inbox": "history",
     "log": "history",
     "thread": "history",
+    "cancel": "cancel",
     "trace": "trace",
     "agent": "agent",
     "peer": "peer",

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import click
@@ -14,9 +14,8 @@ from antline.home import Home
 from antline.text import block_quote, one_line, printable
 
 Message = dict[str, Any]
-_COLOURS = {"failed": "red", "unknown": "red"} | dict.fromkeys(
-    ("pending", "stored", "sending"), "yellow"
-)
+_COLOURS = dict.fromkeys(("failed", "unconfirmed", "set-aside", "stalled"), "red")
+_COLOURS |= dict.fromkeys(("pending", "stored", "sending", "queued", "cancelled", "open"), "yellow")
 FOLLOWED = 200  # The latest messages, whose changes of state `log --follow` shows too.
 BATCH = 2000
 BREATH_S = 0.1  # Between two looks, so that following a busy node costs it little.
@@ -40,16 +39,20 @@ def thread_command(message_id: str, as_json: bool) -> None:
 
 
 @click.command("log")
+@click.option("--open", "only_open", is_flag=True, help="Only questions that await an answer.")
 @click.option("--follow", "-f", is_flag=True, help="Keep showing what happens.")
 @click.option("--limit", "-n", type=click.IntRange(1, 10_000), default=50, show_default=True)
 @json_option
-def log_command(follow: bool, limit: int, as_json: bool) -> None:
+def log_command(only_open: bool, follow: bool, limit: int, as_json: bool) -> None:
     """Show the latest messages: did each arrive, and why did it wake its recipient or not?"""
-    home = Home()
+    home, filters = Home(), {"open": only_open}
     if not follow:
-        messages = call(home, "log", limit=limit)
-        return _show(messages, "No messages yet. `antline send` sends one.", as_json, whole=False)
-    for message, is_new in _follow(home, limit):
+        messages = call(home, "log", limit=limit + 1 if limit < 10_000 else limit, **filters)
+        if only_open and len(messages) > limit:
+            complain(f"These are the latest {limit}, and there are more. -n shows more.")
+        if_none = "No question is open." if only_open else "No messages yet."
+        return _show(messages[-limit:], if_none, as_json, whole=False)
+    for message, is_new in _follow(home, limit, filters):
         if as_json:
             print_json(message, indent=None)
         else:
@@ -57,27 +60,29 @@ def log_command(follow: bool, limit: int, as_json: bool) -> None:
     return None
 
 
-def _follow(home: Home, limit: int) -> Iterator[tuple[Message, bool]]:
-    """Each message when it is new, and again whenever its state or its reason changes."""
-    version = call(home, "changes")["version"]
-    batch, shown = call(home, "log", limit=limit), dict[int, object]()
-    floor = batch[0]["seq"] - 1 if batch else 0
+def _follow(home: Home, limit: int, filters: Mapping[str, Any]) -> Iterator[tuple[Message, bool]]:
+    """Each message that passes the filters when it is new, and again whenever its fate changes."""
+    version, last = call(home, "changes")["version"], 0
+    new, shown, known = call(home, "log", limit=limit, **filters), dict[int, str](), list[Message]()
     while True:
-        for message in batch:
-            before = shown.get(message["seq"])
-            shown[message["seq"]] = now = message["state"], message["reason"]
-            if now != before:
-                yield message, before is None
-        for floor in sorted(shown)[:-FOLLOWED]:
-            del shown[floor]
+        for message in (*known, *new):
+            seq, fate = message["seq"], _outcome(message)
+            if shown.get(seq) != fate:
+                yield message, seq not in shown
+            shown[seq], last = fate, max(last, seq)
+            if filters["open"] and message["question"] not in ("open", "stalled"):
+                del shown[seq]  # So that those still open are followed for as long as they are.
+        for seq in list(shown)[: -max(FOLLOWED, limit)]:
+            del shown[seq]
         try:
-            if len(batch) < BATCH:
+            if len(new) < BATCH:
                 time.sleep(BREATH_S)
                 version = call_running(home, "changes", timeout=None, after=version)["version"]
-            batch = call_running(home, "log", after=floor, limit=BATCH)
+            known = call_running(home, "log", seqs=list(shown))
+            new = call_running(home, "log", after=last, limit=BATCH, **filters)
         except NodeUnavailable:
             _wait_for_a_node(home)
-            version, batch = -1, []
+            version, known, new = -1, [], []
 
 
 def _wait_for_a_node(home: Home) -> None:
@@ -123,7 +128,13 @@ def _route(message: Message) -> str:
 def _outcome(message: Message) -> str:
     state = _style(message["state"], fg=_COLOURS.get(message["state"], "green"))
     why = ": ".join(filter(None, (message["mode"], message["why"])))
-    return state + _style(f" ({why})" if why else "", dim=True)
+    text = state + _style(f" ({why})" if why else "", dim=True)
+    if (question := message["question"]) in (None, message["state"]):
+        return text
+    text += f"; question {_style(question, fg=_COLOURS.get(question, 'green'))}"
+    return text + _style(
+        f" ({message['cause']}): {message['stall']}" if message.get("stall") else ""
+    )
 
 
 def _style(text: str, **style: Any) -> str:

@@ -16,6 +16,9 @@ from antline.home import Home
 from antline.node.oversight.finding import key_conflict
 from antline.text import count, duration, one_line
 
+_COLOURS = {"busy": "cyan", "idle": "green", "offline": "dim", "blocked": "yellow"}
+_COLOURS |= {"stopped": "yellow", "error": "red", "unresponsive": "red"}
+_HEADINGS = "AGENT", "STATE", "FOR", "SESSIONS", "WAITING", "OWES", "TURNS", "WAKES", "CONTEXT"
 MOST_REASONS = 5  # Lines about one agent's waiting mail.
 
 
@@ -34,8 +37,7 @@ def status_command(as_json: bool) -> None:
         return print_json(status | {"findings": findings})
     _print_node(status)
     if status["agents"]:
-        headings = "AGENT", "STATE", "SESSIONS", "WAITING", "TURNS", "WAKES", "CONTEXT", "WAKES FOR"
-        print_table(headings, map(_row, status["agents"]))
+        print_table((*_HEADINGS, "WAKES FOR"), map(_row, status["agents"]))
     else:
         console.print("No agent yet. `antline run NAME -- dsh web` adds one and starts its host.")
     if lines := [line for agent in status["agents"] for line in _waiting(agent)]:
@@ -58,14 +60,19 @@ def _print_node(status: dict[str, Any]) -> None:
 
 
 def _row(agent: dict[str, Any]) -> list[object]:
-    colour = {"busy": "cyan", "idle": "green", "offline": "dim"}[agent["state"]]
+    colour, stalled = _COLOURS[agent["state"]], sum(agent["owes"]["stalled"].values())
     held = [word for word in ("paused", "tripped") if agent[word]]
     hosts = Counter(session["host"] for session in agent["sessions"])
     return [
         plain(agent["name"], "bold"),
         Text.assemble((agent["state"], colour), *((f", {word}", "yellow") for word in held)),
+        duration(time.time() - agent["since"]),
         ", ".join(host if n == 1 else f"{n} {host}" for host, n in hosts.items()) or "-",
         plain(agent["pending"], "yellow" if agent["pending"] else ""),
+        Text.assemble(
+            str(agent["owes"]["open"] + stalled),
+            (f" ({stalled} stalled)" if stalled else "", "red"),
+        ),
         f"{agent['turns']}/{agent['runaway_limit']}",
         agent["wakes"],
         decimal(agent["context_bytes"]).replace(" bytes", " B"),

@@ -16,6 +16,7 @@ from antline.node.oversight import reports
 from antline.protocol import commands as asks
 from antline.protocol.adapters import Request
 from antline.protocol.reports import MessageReport, Status
+from antline.store import sql
 from antline.store.agents import save_guards
 
 
@@ -30,6 +31,7 @@ async def ping(call: Call, _: Request) -> dict[str, object]:
 @op
 async def status(call: Call, _: Request) -> Status:
     await call.node.listen()
+    await call.node.store.caught_up()
     return reports.status(call.node)
 
 
@@ -74,8 +76,10 @@ async def inbox(call: Call, request: asks.OneAgent) -> list[MessageReport]:
 async def log(call: Call, request: asks.Log) -> list[MessageReport]:
     await call.node.store.caught_up()
     ledger, after, limit = call.node.ledger, request.after, request.limit
-    if request.open:
-        messages = ledger.unanswered(request.before, limit)
+    if request.seqs is not None:
+        messages = [x for x in map(ledger.get, request.seqs) if x and x.state != "pruned"]
+    elif request.open:
+        messages = [x for x in ledger.unanswered(request.before, limit) if x.seq > (after or 0)]
     elif after is None:
         messages = ledger.before(request.before, limit)
     else:
@@ -116,19 +120,20 @@ async def prune(call: Call, request: asks.Prune) -> dict[str, int]:
 
 @op
 async def cancel(call: Call, request: asks.Cancel) -> dict[str, list[str]]:
-    """One message by its id; or an agent's unseen mail, and the questions that it owes."""
+    """One message by its id; or an agent's unseen and set-aside mail, and all that it owes."""
     node, ids = call.node, []
     await node.store.caught_up()
     if request.agent:
         agent, sender = node.agents.named(request.agent), (request.sender or "").lower()
         seqs = {*agent.mailbox.loans, *agent.debts.all}.union(*agent.mailbox.lanes.values())
+        seqs.update(seq for (seq,) in node.store.read(sql.SET_ASIDE_FOR, agent.name))
         rows = (x for x in map(node.ledger.get, sorted(seqs)) if x and sender in ("", x.sender))
     elif found := node.ledger.with_id(request.id):
         rows = (row for row in found)
     else:
         raise NotFound(f"No message has the id {request.id!r}. `antline log` shows the ids.")
     for row in rows:
-        if row.state in ("pending", "queued") or row.question in ("open", "stalled"):
+        if row.state in ("pending", "queued", "set-aside") or row.question in ("open", "stalled"):
             node.follow_up.cancel(row)
             ids.append(row.id)
     if not (ids or request.agent):

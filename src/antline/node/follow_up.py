@@ -45,8 +45,16 @@ class FollowUp:
 
     def restore(self) -> None:
         """Call it once the agents have their settings."""
+        queued = {
+            (x.sender, x.recipient, x.ref) for x in self._ledger.unsent("queued") if x.is_answer
+        }
         for name, debt in stored.load_debts(self._store):
             self._handle(self._agents.remembered(name), owing.restore, debt)
+            # The last node may have ended in the middle of a try.
+            if (name, debt.asker, debt.id) in queued:
+                self._handle(self._agents.remembered(name), owing.answering, debt.seq)
+            elif debt.stage == "answering":
+                self._handle(self._agents.remembered(name), owing.undeliverable, debt.seq)
         for name, question in stored.load_questions(self._store):
             self._handle(self._agents.remembered(name), asking.asked, question)
 
@@ -67,6 +75,8 @@ class FollowUp:
     def cancel(self, row: Message, *, tell_peer: bool = True) -> None:
         """Drop the message if it is unseen, and close the question that it is, if it is one."""
         seen, was_open = True, row.question in ("open", "stalled")
+        if row.state == "set-aside":
+            self._store.write((sql.DISCARD_SET_ASIDE, (row.seq,)))
         if row.direction != "out":
             seen = self._handle(self._agents.remembered(row.recipient), delivery.discard, row)
         elif row.state == "queued":
@@ -75,11 +85,11 @@ class FollowUp:
         if not was_open:
             return
         self._store.write((sql.CANCEL_QUESTION, (row.seq,)))
-        if row.direction != "out" and seen:
+        if row.direction != "out" and seen and row.state != "set-aside":
             self._post(row, "cancellation", "cancelled", wording.CANCELLED_FOR_RECIPIENT)
         if row.direction != "in":
             self._handle(self._agents.remembered(row.sender), asking.closed, row.recipient, row.id)
-            self._post(row, "quiet-notice", "cancelled", wording.stall(row.recipient, "cancelled"))
+            self._post(row, "quiet-notice", "cancelled", wording.notice(row, "cancelled"))
         if row.direction != "local" and tell_peer:
             self._tell_peer(row, StallNotice("cancelled"))
 
@@ -114,7 +124,7 @@ class FollowUp:
         asker, peer = self._agents.remembered(question.sender), question.recipient
         kind = self._handle(asker, asking.reported, peer, question.id, cause, seen)
         if kind and cause:
-            self._post(question, kind, cause, wording.stall(peer, cause, words))
+            self._post(question, kind, cause, wording.notice(question, cause, words))
 
     def _post(self, question: Message, kind: MailKind, cause: str, text: str) -> None:
         """Post a notice to the question's asker, or a cancellation to its recipient."""

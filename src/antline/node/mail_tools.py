@@ -42,15 +42,16 @@ async def send(node: Node, caller: Caller, call: tools.MeshSend) -> ToolResult:
         notes.append(f"Did not wait. {refusal}")
     sent = await sending.outcome
     if ended and ended.reply:
-        return _with_mail(
-            caller, wording.wait_result(sent, message_id, to, ended.reply), ended.reply
-        )
+        told = wording.wait_result(sent, message_id, to, ended.reply, sending.notes)
+        return _with_mail(caller, told, ended.reply)
     question = agent.questions.get(to, message_id)
     if ended:
         notes.append(wording.root_was_asked(ended.asked_by))
     elif call.wait and not notes and not (caller.hosted and sent.stalled):
         unasked = "" if call.reply == "yes" else f" With reply:{call.reply}, none is owed."
         notes.append(f"No reply came within {call.wait:g} s.{unasked}")
+        if caller.hosted and question and not question.cause:
+            notes.append("Do not ask again: the reply, or why there is none, comes as mail.")
     cause = question and question.cause
     if cause:
         notes.append(wording.stall_in_result(to, cause, at_once=cause == sent.stalled))

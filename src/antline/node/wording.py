@@ -23,7 +23,10 @@ _DELIVERED = {
     "wake-budget": "{to} was not woken yet: a note woke it a short while ago. It will be, later.",
 }
 _MAY_BE_DONE = "It may still be done, so do not ask again. Carry on, or tell your user."
-_NONE_COMING = "No answer is coming. Ask another agent, do it yourself, or tell your user."
+_NONE_COMING = (
+    "No answer is coming unless a person steps in. Ask another agent, do it yourself, or tell "
+    "your user."
+)
 # What has become of a question, and what its asker can do.
 STALLS = {
     "held": ("{to} cannot be woken for it until a person acts.", _MAY_BE_DONE),
@@ -32,7 +35,7 @@ STALLS = {
     "overdue": ("There has been no word from {to} for too long.", _MAY_BE_DONE),
     "gone": ("{to}'s session ended before it answered.", _NONE_COMING),
     "silent": ("{to} ended its turn without answering, and again when reminded.", _NONE_COMING),
-    "error": ("{to} keeps failing on it, at its model's provider or in its script.", _NONE_COMING),
+    "error": ("{to}'s provider, script or link keeps failing.", _NONE_COMING),
     "cancelled": ("A person cancelled it.", "Do not ask again."),
 }
 CANCELLED_FOR_RECIPIENT = (
@@ -62,23 +65,25 @@ def result(
     }
 
 
-def wait_result(sent: Outcome, message_id: str, to: str, mail: Message) -> dict[str, object]:
+def wait_result(
+    sent: Outcome, message_id: str, to: str, mail: Message, on_sending: Sequence[str]
+) -> dict[str, object]:
     """The result of a wait that `mail` has ended."""
     if (mail.sender, mail.ref) != (to, message_id):
         first = f"Stopped waiting, as {mail.sender} asks you something. Answer that now, with its"
-        told = result(sent, message_id, to, [f"{first} id as ref. Your own reply comes as mail."])
-        return told | {"mail": mail.public()}
+        note = f"{first} id as ref. The reply that you waited for comes as mail."
+        return result(sent, message_id, to, [note], on_sending) | {"mail": mail.public()}
     if mail.kind == "failure-notice":
         bounce = failure("failure-notice", f"the peer reports: {one_line(mail.body, 300)}")
         return result(bounce, message_id, to)
     # It proves the delivery, even if the answer to our request was lost.
     told = result(Outcome("delivered", "delivered", "", sent.mode, sent.reason), message_id, to)
     if mail.is_notice:
-        return told | {"detail": mail.body, "cause": mail.cause}
+        return told | {"detail": " ".join([*on_sending, mail.body]), "cause": mail.cause}
     detail = f"{to} replied."
     if not mail.is_answer:
         detail = f"{to} asks back. Answer with its id as ref; its own answer then comes as mail."
-    return told | {"detail": detail, "reply": mail.public()}
+    return told | {"detail": " ".join([detail, *on_sending]), "reply": mail.public()}
 
 
 def root_was_asked(by: str | None) -> str:
@@ -87,17 +92,23 @@ def root_was_asked(by: str | None) -> str:
     return f"Stopped waiting, as {by} asks your root agent something. Finish, and report to it."
 
 
-def stall(to: str, cause: str, last_words: str = "") -> str:
-    """The text of a notice to an asker."""
+def notice(question: Message, cause: str, last_words: str = "") -> str:
+    """For the question's asker, which may have been compacted since and know the id no more."""
+    text = _stall(f"Your question {quote(one_line(question.body, 60))}", question.recipient, cause)
+    if last_words and cause == "silent":
+        return f"{text} Its last words, which it did not send: {quote(last_words)}"
+    return text
+
+
+def _stall(subject: str, to: str, cause: str) -> str:
     what, advice = STALLS[cause]
-    said = f" Its last words, which it did not send: {quote(last_words)}"
-    text = f"Your question has {'been closed' if cause == 'cancelled' else 'stalled'} ({cause})."
-    return f"{text} {what.format(to=to)} {advice}{said if last_words and cause == 'silent' else ''}"
+    fate = "been closed" if cause == "cancelled" else "stalled"
+    return f"{subject} has {fate} ({cause}). {what.format(to=to)} {advice}"
 
 
 def stall_in_result(to: str, cause: str, *, at_once: bool) -> str:
     """`at_once`: the rest of the result has said why."""
-    return STALLS[cause][1] if at_once else stall(to, cause)
+    return STALLS[cause][1] if at_once else _stall("Your question", to, cause)
 
 
 def stalled_unheard(question: Message, cause: str) -> str:
@@ -158,9 +169,7 @@ def alert(agent: Agent, session: SessionState, cause: AlertCause) -> str:
                 f"{name}'s provider has failed three retries ({error}), so no mail wakes it. {fix}"
             )
         case "set-aside":
-            return (
-                f"{name} failed three times on one message, which is set aside. See `antline log`."
-            )
+            return f"{name} failed three times on one message, now set aside. See `antline status`."
     if agent.out_of_tokens:
         used = f"Turns that mail started have used {agent.guards.mail_tokens:,} tokens of {name}"
         return f"{used}, past its token_limit, so it starts no more. {fix}"
@@ -207,7 +216,8 @@ def _detail(sent: Outcome, to: str) -> str:
     if sent.state == "error":
         durable = f" Durable route: {sent.durable}" if sent.durable else ""
         if sent.may_have_arrived:
-            return f"Not confirmed: {sent.cause}. The message may have arrived.{durable}"
+            again = "One exact repeat, sent now, is safe: it is shown only once."
+            return f"Not confirmed: {sent.cause}. The message may have arrived. {again}{durable}"
         return f"Not delivered: {sent.cause}.{durable}"
     if sent.state == "queued":
         return f"Not delivered yet: {sent.cause}. It is queued, and tried for a day. Do not resend."

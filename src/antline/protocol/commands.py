@@ -20,6 +20,7 @@ class Log(Request, frozen=True):
     before: Seq | None = None
     after: Seq | None = None
     open: bool = False  # Only the questions that are open or stalled.
+    seqs: tuple[Seq, ...] | None = None  # These very messages, whatever else is asked.
 
 
 class Cancel(Request, frozen=True):

@@ -27,6 +27,11 @@ class Waiting(Struct, frozen=True):
     why: str
 
 
+class Unanswered(Struct, frozen=True):
+    open: int
+    stalled: dict[str, int]  # By cause.
+
+
 class AgentReport(Struct, frozen=True):
     name: str
     state: str
@@ -41,6 +46,11 @@ class AgentReport(Struct, frozen=True):
     offline: str
     pending: int
     waiting: list[Waiting]
+    owes: Unanswered  # The questions that it was asked.
+    awaits: Unanswered  # Those that it asked.
+    queued: int  # Its answers that wait for their asker's node.
+    given_up: int
+    set_aside: int
     wakes: int
     context_bytes: int
     input_tokens: int | None  # None if its host has given no count.
@@ -93,6 +103,7 @@ class MessageReport(Struct, frozen=True, omit_defaults=True):
     why: str | None
     question: str | None
     cause: str | None
+    stall: str | None = None  # A stalled question's cause, in words.
     clipped: bool = False
 
 

@@ -44,6 +44,15 @@ SET_PROGRESS = "UPDATE messages SET stage = ?, shown_in = ?, shown_at = ? WHERE 
 CANCEL_QUESTION = "UPDATE messages SET question = 'cancelled', cause = NULL WHERE seq = ?"
 UNASK = f"UPDATE messages SET question = NULL, cause = NULL WHERE seq = ? AND {_UNANSWERED}"
 UNANSWERED = f"{_SELECT} {_UNANSWERED} AND seq < ? ORDER BY seq DESC LIMIT ?"
+# For each recipient and sender: how many there are, and the id and time of the oldest.
+_BY_PAIR = """SELECT recipient, sender, count(*), id, min(at) FROM messages WHERE {}
+    GROUP BY +recipient, +sender ORDER BY 3 DESC"""
+SET_ASIDE = _BY_PAIR.format("state = 'set-aside'")
+GIVEN_UP = _BY_PAIR.format(
+    "question = 'stalled' AND cause = 'error' AND stage = 'free' AND state = 'seen'"
+)
+DISCARD_SET_ASIDE = "UPDATE messages SET state = 'cancelled' WHERE seq = ? AND state = 'set-aside'"
+SET_ASIDE_FOR = "SELECT seq FROM messages WHERE state = 'set-aside' AND recipient = ?"
 DEBTS = f"""SELECT recipient, seq, id, at, sender, kind, route, direction = 'local',
     iif(state = 'pending', 'unseen', coalesce(nullif(stage, 'unseen'), 'free')),
     nullif(cause, 'overdue'), shown_in, coalesce(shown_at, at)

@@ -10,7 +10,7 @@ from antline.mesh.keys import fingerprint
 from antline.node import wording
 from antline.node.connection import OpenSession
 from antline.node.node import Node
-from antline.node.oversight import reports
+from antline.node.oversight import reports, unfinished
 from antline.node.oversight.finding import Finding, Level, key_conflict
 from antline.protocol.reports import RefusalReport
 from antline.text import count, duration
@@ -25,8 +25,10 @@ def holding_back(node: Node, latest: Sequence[Message], *, person: bool = True) 
     findings += map(key_conflict, node.directory.conflicts())
     for agent in node.agents.values():
         findings += _guards(agent, person)
+        findings += _state(agent, person)
         findings += _wake_list(agent)
         findings += _adapter(node, agent)
+    findings += unfinished.findings(node, person=person)
     return sorted(findings, key=lambda finding: finding.level != "fail")
 
 
@@ -116,6 +118,31 @@ def _guards(agent: Agent, person: bool) -> Iterator[Finding]:
         turns = count(agent.guards.turns, "turn")
         text = f"{name}'s breaker has tripped: mail started {turns} in a row."
         yield Finding("fail", "agents", "breaker-tripped", text, fix, name)
+
+
+def _state(agent: Agent, person: bool) -> Iterator[Finding]:
+    """A stop and a failed provider hold an agent also while it is offline."""
+    name, guards = agent.name, agent.guards
+    resume = f"Write to it, or run `antline resume {name}`." if person else "Tell your user."
+    ago = f"{duration(time.time() - (guards.since or 0))} ago"
+    if agent.state == "blocked":
+        length = duration(time.time() - agent.since)
+        text = f"{name} has been blocked for {length}, at a permission prompt or a question to you."
+        yield Finding("warn", "agents", "blocked", text, "Answer it in its session.", name)
+    if guards.stopped:
+        text = f"{name} was stopped by a person {ago}, so no mail wakes it."
+        yield Finding("warn", "agents", "agent-stopped", text, resume, name)
+    if guards.error is None:
+        return
+    text = f"{name}'s provider failed {ago}: {guards.error.rstrip('.') or 'no cause given'}."
+    fix = "Check the provider's key, quota and status."
+    if agent.provider == "failed":
+        text += " So did three retries, and no mail wakes it."
+        yield Finding("fail", "agents", "provider-failed", text, f"{fix} {resume}", name)
+    elif agent.state != "busy":
+        if retry := agent.retry:
+            text += f" Mail waits for the next retry, in {duration(retry.left(time.time()))}."
+        yield Finding("warn", "agents", "provider-error", text, fix, name)
 
 
 def _wake_list(agent: Agent) -> Iterator[Finding]:

@@ -25,6 +25,7 @@ PING_S = 3
 @op
 async def findings(call: Call, _: Request) -> list[Finding]:
     """What holds mail back, at once and without the network."""
+    await call.node.store.caught_up()
     return checks.holding_back(
         call.node, call.node.ledger.before(None, LATEST), person=not call.inside
     )
@@ -37,6 +38,7 @@ async def doctor(call: Call, request: Doctor) -> list[Finding]:
     await node.listen()
     await node.store.writable()
     await node.fleet.settled()
+    await node.store.caught_up()
     latest = node.ledger.before(None, LATEST)
     found = checks.holding_back(node, latest, person=not call.inside)
     listing = await node.peers.listing()
@@ -127,6 +129,7 @@ def _all_well(node: Node, known: Sequence[Peer]) -> Iterator[Finding]:
     live = Counter(each.connection.host for each in node.sessions if each.state.is_root)
     sessions = ", ".join(f"{host} has {count(n, 'session')}" for host, n in live.items())
     yield ok("adapters", f"{sessions or 'No host is connected'}.")
+    yield ok("mail", "No question has stalled, and no answer is stuck.")
     yield ok("peers", f"{count(len(known), 'peer')} known.")
     fleet = node.fleet.report()
     yield ok("nats", f"Connected to {fleet['url']}." if fleet else "None is set.")

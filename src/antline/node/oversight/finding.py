@@ -8,7 +8,7 @@ from antline.protocol.reports import Level as Level
 
 # In the order in which they are shown.
 CHECKS = (
-    *("settings", "node", "port", "store", "keys", "agents", "adapters"),
+    *("settings", "node", "port", "store", "keys", "agents", "adapters", "mail"),
     *("proxy", "peers", "clock", "registry", "field", "nats"),
 )
 

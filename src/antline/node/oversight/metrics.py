@@ -8,14 +8,15 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import get_args
 
-from antline.core.agent import Agent
+from antline.core.agent import Agent, AgentState
 from antline.core.policy import Mode
+from antline.core.questions import DELAYS, LOSSES
 from antline.home import stamp, write_atomically
 from antline.node.dispatch import Call, op
 from antline.node.node import Node
 from antline.node.oversight import reports, scraping
 from antline.protocol.adapters import Request
-from antline.protocol.reports import Family, Metrics, Sample
+from antline.protocol.reports import AgentReport, Family, Metrics, Sample
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _REFUSALS = 400, 401, 403, 404, 413, 429, 431, 500, 503
@@ -42,6 +43,15 @@ _PER_AGENT: list[tuple[str, str, Callable[[Agent], float]]] = [
 ]
 
 
+_PER_REPORT: list[tuple[str, str, Callable[[AgentReport], float]]] = [
+    ("state_start_time_seconds", "When it entered its state.", lambda a: a.since),
+    ("open_questions", "Questions to it that are open.", lambda a: a.owes.open),
+    ("queued_answers", "Its answers that wait for their asker's node.", lambda a: a.queued),
+    ("given_up_answers", "Its answers that are no longer tried.", lambda a: a.given_up),
+    ("set_aside_messages", "Mail on which its script failed three times.", lambda a: a.set_aside),
+]
+
+
 def collect(node: Node) -> list[Family]:
     # A counter that is there from 0 lets rate() see its first step.
     accepted = {mode: node.inbox.accepted[mode] for mode in (*get_args(Mode), "stored")}
@@ -65,9 +75,35 @@ def collect(node: Node) -> list[Family]:
     ]
     if fleet := node.fleet.report():
         families.append(_single("fleet_connected", "1 if NATS answers.", bool(fleet["connected"])))
+    families += _of_reports(reports.agent_reports(node))
     return families + [
         _by("agent", f"agent_{name}", text, {a.name: read(a) for a in node.agents.values()})
         for name, text, read in _PER_AGENT
+    ]
+
+
+def _of_reports(agents: list[AgentReport]) -> list[Family]:
+    def by_agent_and(
+        label: str, values: Iterable[str], read: Callable[[AgentReport, str], float]
+    ) -> list[Sample]:
+        return [
+            Sample({"agent": agent.name, label: value}, float(read(agent, value)))
+            for agent in agents
+            for value in values
+        ]
+
+    causes = *DELAYS, *LOSSES
+    states = by_agent_and("state", get_args(AgentState), lambda a, state: a.state == state)
+    owed = by_agent_and("cause", causes, lambda a, cause: a.owes.stalled.get(cause, 0))
+    asked = by_agent_and("cause", causes, lambda a, cause: a.awaits.stalled.get(cause, 0))
+    return [
+        _family("agent_state", "1 for the state that the agent is in.", states),
+        _family("agent_stalled_questions", "Questions to it that have stalled.", owed),
+        _family("agent_stalled_questions_asked", "Questions from it that have stalled.", asked),
+        *(
+            _by("agent", f"agent_{name}", text, {agent.name: read(agent) for agent in agents})
+            for name, text, read in _PER_REPORT
+        ),
     ]
 
 
@@ -76,8 +112,9 @@ def exposition(families: Iterable[Family]) -> str:
     for family in families:
         lines += [f"# HELP {family.name} {family.help}", f"# TYPE {family.name} {family.type}"]
         for sample in family.samples:
-            labels = "".join(f'{{{key}="{value}"}}' for key, value in sample.labels.items())
-            lines.append(f"{family.name}{labels} {sample.value:.15g}")
+            labels = ",".join(f'{key}="{value}"' for key, value in sample.labels.items())
+            series = f"{family.name}{{{labels}}}" if labels else family.name
+            lines.append(f"{series} {sample.value:.15g}")
     return "\n".join(lines) + "\n"
 
 

@@ -13,6 +13,7 @@ from antline.mesh.keys import fingerprint
 from antline.node import wording
 from antline.node.connection import OpenSession
 from antline.node.node import Node
+from antline.node.oversight import unfinished
 from antline.protocol.reports import AgentReport, MessageReport, SessionReport, Status, Waiting
 
 # Why a send failed, by its status. Other statuses are shown as they are.
@@ -32,7 +33,7 @@ STATES = {
     "stored": "the recipient had no live session, and its node keeps it",
     "unconfirmed": "no answer said that it was taken, so it may or may not have arrived",
     "queued": "the recipient's node cannot be reached, and is tried again for a day",
-    "cancelled": "it was dropped before anyone saw it",
+    "cancelled": "it was discarded, and is not shown or sent",
     "set-aside": "the recipient's script failed on it three times",
 }
 
@@ -61,7 +62,7 @@ def status(node: Node) -> Status:
             "listening": node.port is not None,
             "url": node.port and receive_url(mesh.public_url, mesh.host, node.port),
         },
-        agents=[agent_report(node, agent) for agent in node.agents.values()],
+        agents=agent_reports(node),
         other_sessions=[session_report(each) for each in node.sessions if not each.bound],
         fleet=node.fleet.report(),
         conflicts=node.directory.conflicts(),
@@ -76,7 +77,18 @@ def unbound(node: Node) -> list[tuple[str, str]]:
     return list({(x.connection.host, why): None for x in sessions if (why := x.unbound_because)})
 
 
-def agent_report(node: Node, agent: Agent) -> AgentReport:
+def agent_reports(node: Node) -> list[AgentReport]:
+    stuck = [Counter[str]() for _ in range(3)]
+    kinds = unfinished.queued, unfinished.given_up, unfinished.set_aside
+    for totals, find in zip(stuck, kinds, strict=True):
+        for each in find(node):
+            totals[each.agent] += each.number
+    return [_agent_report(node, x, *(n[x.name] for n in stuck)) for x in node.agents.values()]
+
+
+def _agent_report(
+    node: Node, agent: Agent, queued: int, given_up: int, set_aside: int
+) -> AgentReport:
     guards = agent.guards
     return AgentReport(
         name=agent.name,
@@ -92,6 +104,11 @@ def agent_report(node: Node, agent: Agent) -> AgentReport:
         offline=agent.settings.offline,
         pending=len(agent.mailbox),
         waiting=waiting(agent),
+        owes=unfinished.owed(node, agent),
+        awaits=unfinished.asked(agent),
+        queued=queued,
+        given_up=given_up,
+        set_aside=set_aside,
         wakes=guards.wakes,
         context_bytes=guards.context_bytes,
         input_tokens=guards.input_tokens,
@@ -137,6 +154,9 @@ def message_report(node: Node, message: Message) -> MessageReport:
     if message.state == "pending" and (agent := node.agents.find(message.recipient)):
         loan = agent.mailbox.loans.get(message.seq)
         mode, reason = loan.decision if loan else _verdict(agent, message.lane)
+    stall = None
+    if message.question == "stalled" and message.cause:
+        stall = wording.STALLS[message.cause][0].format(to=message.recipient)
     words = FAILURES if message.state == "failed" else REASONS
     return MessageReport(
         *(message.id, message.sender, message.action, message.reply, message.ref, message.body),
@@ -150,4 +170,5 @@ def message_report(node: Node, message: Message) -> MessageReport:
         why=STATES.get(message.state) or (reason and words.get(reason, reason)),
         question=message.question,
         cause=message.cause,
+        stall=stall,
     )
