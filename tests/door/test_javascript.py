@@ -76,7 +76,7 @@ def test_a_host_starts_the_node_is_woken_answers_and_outlives_the_node(office, r
     host = JsHost(office, runtime).open()
     assert "You are ada" in host("session.prompts.mesh")
     assert host("process.env.ANTLINE_INSIDE") == "-"
-    office.send("lily", "ada", "Well?", "do", "yes")
+    office.send("lily", "ada", "Well?", "do")
     until(lambda: host("heard.wakes"))
     assert "> Well?" in host("(kept.mail = (await session.step({woken: true})).mail)")["text"]
     host("session.tool('mesh_send', {agent: 'lily', message: '42', action: 'info', reply: 'no'})")
@@ -109,7 +109,7 @@ def test_mail_is_neither_confirmed_nor_repeated_until_it_is_saved(office, host):
     office.send("lily", "ada", "m2")
     assert "m1" not in host(TAKE_MAIL)["text"]
     host("session.shown(kept.mail, () => new Promise((done) => (kept.saved = done)))")
-    host("session.idle()")
+    host("void session.idle()")
     assert office.status("ada")["pending"] == 2
     host("kept.saved()")
     until(lambda: state_of_mail(office) == ["seen", "seen"])
@@ -191,3 +191,37 @@ def test_a_host_works_on_when_antline_cannot_be_run(office):
     (warning,) = host("heard.warnings")
     assert "uninstalled" in warning
     assert (host.end(), host.process.returncode) == ("", 0)
+
+
+def test_a_stop_and_the_tokens_of_closed_subagents_wait_for_a_stopped_node(office, host):
+    host("session.step({newTurn: true})")
+    host("session.used({input: 100, output: 1})")
+    until(lambda: office.status("ada")["input_tokens"])
+    office.stop()
+    host("(kept.child = new Session(link, 'child', callbacks)).open({root: 'desk', cwd: '.'})")
+    host("kept.child.used({input: 20, output: 2})")
+    host("kept.child.close()")
+    host("session.idle({end: 'interrupted'})")
+    host("session.step({newTurn: true})")  # One that the host starts by itself.
+    host("session.idle({end: 'completed', text: 'Done.'})")
+    office.cli("serve", "--background")
+    until(lambda: office.status("ada")["state"] == "stopped")
+    now = office.status("ada")
+    assert (now["input_tokens"], now["output_tokens"]) == (120, 3)
+
+
+def test_a_step_ends_a_block_also_for_the_next_node(office, host):
+    host("session.step({newTurn: true})")
+    host("session.open({blocked: true})")
+    assert office.status("ada")["state"] == "blocked"
+    host("session.step()")
+    host("session.open()")
+    assert office.status("ada")["state"] == "busy"
+
+
+def test_an_edit_is_refused_only_while_the_node_says_so(office, host):
+    office.tool("stigmergy_leave", "lily", key="a.py", title="Mine", claim=True)
+    assert host("session.editRefusal(['b.py'])") is None
+    assert '"lily" has claimed' in host("session.editRefusal(['b.py', 'a.py'])")
+    office.stop()
+    assert host("session.editRefusal(['a.py'])") is None

@@ -7,13 +7,20 @@ export const inject = ['agents']
 export function apply(ctx, { port }) {
   const web = () => ctx.get('sessionController')
   const never = new AbortController().signal
+  const times = []
+  async function timed(...args) {
+    const began = performance.now()
+    return Promise.resolve(args.at(-1)()).finally(() => times.push(performance.now() - began))
+  }
   const buttons = {
+    time: ({ event }) => void ctx.on(event, timed, { prepend: true }), // All of that event's hooks.
+    times: () => times.splice(0),
     connected: () => Boolean(ctx.get('tools').get('stigmergy_read')),
     create: (request) => web().create(request),
     prompt: ({ sessionId, text }) =>
       web().prompt({ sessionId, requestId: randomUUID(), mode: 'queue', content: [{ type: 'text', text }] }, never),
     preset: ({ sessionId, preset }) => ctx.get('agentPresets').select(ctx.agents.get(sessionId), preset),
-    cancel: ({ sessionId }) => ctx.agents.get(sessionId).cancel({ kind: 'user' }),
+    cancel: ({ sessionId, kind = 'user' }) => ctx.agents.get(sessionId).cancel({ kind, reason: 'A test.' }),
     compact: async ({ sessionId }) => Boolean(await ctx.get('compaction').compactNow(ctx.agents.get(sessionId), never)),
     hide: ({ sessionId, tools }) => void ctx.agents.get(sessionId).ctx.tools.restrict({ deny: tools }),
   }

@@ -1,10 +1,12 @@
 // One conversation, as a JavaScript adapter reports it: the twin of session.py.
 
+import { randomUUID } from 'node:crypto'
 import { briefly, ignore } from './link.mjs'
 
 const TOOL_MS = 30_000
 const WAIT_MS = 630_000 // The longest wait for a reply, and the send before it.
 const RECEIPTS_KEPT = 500
+const MAX_LAST_WORDS = 100_000 // In UTF-16 units. The node quotes far less.
 
 /** Remembers what the node must be told again after a gap. Only `tool` throws if it is down. */
 export class Session {
@@ -18,6 +20,8 @@ export class Session {
   #lent = [] // Receipts for mail on its way into the conversation, until the next step or idle.
   #unsaved = [] // Receipts for mail that is in the conversation, but not yet on disk.
   #saving
+  #unsentEnd // How a turn ended, if the node was down then.
+  #unsentUsage = []
 
   /** `history` has each `{receipts, cursor}` that the conversation holds, oldest first. */
   constructor(link, id, { onWake, onNotice = link.onWarning, history = [] }) {
@@ -28,30 +32,34 @@ export class Session {
     link.confirm(history.flatMap(({ receipts }) => receipts ?? []).slice(-RECEIPTS_KEPT))
   }
 
-  /** Reports the session, and sets `prompts`. Call it again to change a fact. */
+  /** Reports the session, and sets `prompts`. Call it again to change a fact, such as `blocked`. */
   open(facts) {
-    const state = { busy: this.#busy, holding: [...this.#lent, ...this.#unsaved] }
+    const state = { busy: this.#busy || Boolean(this.#unsentEnd), holding: [...this.#lent, ...this.#unsaved] }
     const opened = this.#call('open', { ...Object.assign(this.#facts, facts), ...state }).then(
       ({ prompts }) => (this.prompts = prompts),
       ({ code, message }) => code && this.link.onWarning(`The node refused a session. ${message}`),
     )
-    // A person spoke while the node was down, and a tripped breaker starts no turn that would say so.
-    if (this.#personSpoke && !this.#busy) this.idle()
+    // What happened while the node was down.
+    this.#sendUsage(this.#unsentUsage.splice(0))
+    if ((this.#personSpoke || this.#unsentEnd) && !this.#busy) this.idle()
     return briefly(opened)
   }
 
   /** Releases the breaker with the next `step` or `idle`. Call it only on positive evidence. */
   personSpoke() {
     this.#personSpoke = true
+    this.#unsentEnd = undefined
   }
 
   /** The `mail` and `field` for the model's next request. Undefined if the node is down or slow, or if
    * there is nothing to wake for after all: then a woken host starts no turn, and calls `idle`. */
   async step({ newTurn = false, woken = false, field = true } = {}) {
-    const report = { new_turn: newTurn, woken, field, fresh: this.fresh, cursor: this.#cursor }
-    this.fresh &&= !field
+    const { fresh } = this
+    this.fresh = false
     this.#busy = true
-    const context = await this.#report('step', report)
+    if (fresh && !field) this.#cursor = undefined // So that the field is sent whole once it can be seen.
+    const context = await this.#report('step', { new_turn: newTurn, woken, field, fresh, cursor: this.#cursor })
+    this.fresh ||= fresh && (!context || context.skip === true)
     this.#lent.push(...(context?.mail?.receipts ?? []))
     this.#droppedWake = woken && !context?.mail
     return this.#droppedWake ? undefined : context
@@ -67,14 +75,27 @@ export class Session {
       this.link.confirm(due)
     }
     const warn = ({ message }) => this.link.onWarning(`Mail stays unconfirmed, as it could not be saved. ${message}`)
-    this.#saving = Promise.resolve().then(save).then(confirm, warn)
+    this.#saving = briefly(Promise.resolve().then(save).then(confirm, warn))
   }
 
-  /** Reports that a turn has ended, or that a wake came to nothing. */
-  idle() {
-    const report = { no_turn: this.#droppedWake }
+  /** Reports a turn's end: "completed" with the model's last words as `text`, "error" with the
+   * provider's, or "interrupted" by a person. Pass nothing for a wake that came to nothing. */
+  idle(ending = this.#unsentEnd) {
+    if (this.#unsentEnd?.end === 'interrupted') ending = this.#unsentEnd // That holds until a person speaks.
+    const report = { end: ending?.end, text: ending?.text?.slice(0, MAX_LAST_WORDS), no_turn: this.#droppedWake }
     this.#busy = this.#droppedWake = false
-    return this.#report('idle', report)
+    this.#unsentEnd = undefined
+    return this.#report('idle', report, () => (this.#unsentEnd = ending))
+  }
+
+  /** Reports the tokens of one model request. `input` includes those that were cached. */
+  used({ input, output }) {
+    this.#sendUsage([{ id: randomUUID(), input_tokens: input, output_tokens: output }])
+  }
+
+  /** Why the model must not edit these files, if a claim forbids it. Undefined approves nothing. */
+  async editRefusal(paths) {
+    return (await briefly(this.#call('may_edit', { paths })))?.refusal ?? undefined
   }
 
   /** Calls a tool for the model. Pass the result to `shown` once the model has it. */
@@ -89,6 +110,7 @@ export class Session {
     this.link.sessions.delete(this.id)
     await this.#saving
     if (!this.link.sessions.has(this.id)) await briefly(this.#call('close')) // Unless it was resumed.
+    this.link.sessions.get(this.#facts.root)?.#unsentUsage.push(...this.#unsentUsage)
   }
 
   /** Takes one of the node's events from the link. */
@@ -98,15 +120,25 @@ export class Session {
     if (event === 'wake' && !this.#busy) return this.onWake()
   }
 
-  #report(op, args) {
+  #sendUsage(requests) {
+    if (requests.length) this.#call('usage', { requests }).catch(() => this.#unsentUsage.push(...requests))
+  }
+
+  #report(op, args, onLost = ignore) {
     const human = this.#personSpoke
     this.#personSpoke = false
     this.#lent = []
-    const told = this.#call(op, { ...args, human, holding: this.#unsaved })
-    return briefly(told.catch(() => void (this.#personSpoke ||= human)))
+    this.#facts.blocked = false
+    const lost = () => {
+      if (human) this.personSpoke()
+      onLost()
+    }
+    return briefly(this.#call(op, { ...args, human, holding: this.#unsaved }).catch(lost))
   }
 
-  #call(op, args, signal) {
+  // Receipts go first: the node matches answers and ends of turns to the questions that were seen.
+  async #call(op, args, signal) {
+    await this.#saving
     return this.link.call(op, { session: this.id, ...args }, signal)
   }
 }

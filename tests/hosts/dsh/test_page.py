@@ -5,10 +5,12 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from antline.demo.model import Call
 from tests.rigs.browser import chromium
 from tests.rigs.dsh import DshRig
 from tests.rigs.dsh_page import DshPage
-from tests.rigs.script import answering
+from tests.rigs.script import Gate, answering
+from tests.rigs.waiting import until
 
 NOTICE = "antline resume ada"
 PICKER = "@deepseek-ai/dsh-host-directory-picker"
@@ -50,6 +52,46 @@ def test_a_person_types_sees_a_wake_and_alone_is_told_of_the_breaker(site, tab):
     assert not site.status("ada")["tripped"]
     assert not any(NOTICE in json.dumps(request.body) for request in ada.requests())
     assert "workspace-controller" not in web.complaints
+
+
+def test_the_pages_prompts_block_the_agent_and_its_stop_button_holds_it(site, tab):
+    site.agent("ada", wake=["lily"]).agent("lily")
+    ada = DshRig(site, "ada", profile="web", env={"DSH_PERMISSION_MODE": "read-only"})
+    wider = {"sandbox_permissions": "workspace-write", "justification": "To save the plan."}
+    question = {"id": "db", "question": "Which store?", "options": [{"label": "SQLite"}]}
+    answers = [
+        Call("write", file_path="plan.md", content="A plan.", **wider),
+        Call("ask_user_question", questions=[question]),
+        working := Gate(),
+    ]
+    ada.plans.default = lambda request: (
+        step(request) if callable(step := answers.pop(0) if answers else "Done.") else step
+    )
+    page = DshPage(tab, ada.start_web().url).open_session(site.work)
+
+    def reaches(state):
+        until(lambda: site.status("ada")["state"] == state)
+
+    page.say("Write a plan.")
+    page.shows("To save the plan.")
+    reaches("blocked")
+    assert "next step" not in site.send("lily", "ada", "Hurry.", "do")["detail"]
+    assert not (site.work / "plan.md").exists()
+    page.button("Allow once").click()
+    page.shows("Which store?")
+    assert (site.work / "plan.md").exists()
+    reaches("blocked")
+    tab.get_by_text("SQLite").click()
+    page.button("Submit").click()
+    working.wait()
+    assert site.status("ada")["state"] == "busy"
+
+    site.send("lily", "ada", "Queued.", "do")
+    page.button("Stop generating").click()
+    reaches("stopped")
+    page.say("Go on.")
+    assert "> Queued." in ada.sees("Go on.").news
+    assert len(ada.requests()) == 4
 
 
 def with_resolver(hook):

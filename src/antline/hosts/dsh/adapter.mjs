@@ -28,6 +28,13 @@ function marks({ type, data }) {
   return (type === 'tool/result' && data.meta?.antline) || {}
 }
 
+/** How a turn ended. Another plugin's abort, or a parent's, is not a person's. */
+function ending({ kind, reason, error }, lastWords) {
+  if (kind === 'error') return { end: 'error', text: error.message }
+  if (kind === 'aborted' && reason.kind === 'user') return { end: 'interrupted' }
+  return { end: 'completed', text: lastWords }
+}
+
 export async function apply(ctx, config) {
   if (launch.active) return // `antline run` on a host that `antline connect` has set up as well.
   launch.active = true
@@ -91,6 +98,7 @@ export async function apply(ctx, config) {
     const unused = ctx.get('sessionController') && !events.some(({ type }) => type === 'turn/start')
     const opening = session.open({
       root,
+      parent: parentId === root ? undefined : parentId,
       cwd,
       agent: root === agent.id ? launch.agent : undefined,
       preset: presetOf(agent),
@@ -99,14 +107,14 @@ export async function apply(ctx, config) {
       created: unused ? 1 : header.createdAt / 1000,
       cannot_wake: ctx.get('headlessStartup') && 'headless DSH exits after its one task',
     })
-    states.set(agent.id, { agent, session, root, cwd, opening, unused })
+    states.set(agent.id, { agent, session, root, cwd, opening, unused, prompts: new Set() })
   }
 
+  const around = (event, hook) => ctx.on(event, hook, { prepend: true }) // Around every other hook.
   const presetOf = (agent) => ctx.get('agentPresets')?.composedPreset(agent.ctx)
 
   ctx.inject(['sessionController'], resumePinned)
   ctx.on('agent/created', ({ agent }) => track(agent))
-  ctx.on('agent/status', ({ agent, status }) => void (status === 'idle' && link.sessions.get(agent.id)?.idle()))
   ctx.on('agent/disposed', ({ agent }) => {
     states.delete(agent.id)
     return link.sessions.get(agent.id)?.close()
@@ -114,15 +122,67 @@ export async function apply(ctx, config) {
 
   ctx.on('session/event', (log, event) => {
     const state = states.get(log.id)
-    if (!state) return
-    state.session.shown(marks(event), () => ctx.sessions.flush(log))
-    if (event.type === 'turn/start' && state.unused) {
-      state.unused = false
-      state.session.open({ created: log.header.createdAt / 1000 })
-    }
-    if (event.type === 'compaction/summary') state.session.fresh = true
-    if (event.type === 'agent-preset/selected') state.opening = state.session.open({ preset: presetOf(state.agent) })
+    state?.session.shown(marks(event), () => ctx.sessions.flush(log))
+    if (state) onLogged[event.type]?.(state, event.data)
   })
+
+  const onLogged = {
+    'turn/start'(state) {
+      if (state.unused) state.session.open({ created: state.agent.session.header.createdAt / 1000 })
+      state.unused = false
+      state.lastWords = ''
+    },
+    'assistant/message'(state, { message }) {
+      const texts = message.content.filter(({ type }) => type === 'text').map(({ text }) => text)
+      state.lastWords = texts.join('\n') || state.lastWords
+    },
+    'turn/end'(state, { reason }) {
+      state.prompts.clear()
+      if (reason.reason?.kind !== 'disposed') state.session.idle(ending(reason, state.lastWords))
+    },
+    'approval/asked': (state, { id }) => prompted(state, id),
+    'approval/decided': (state, { id }) => answered(state, id),
+    'compaction/summary': (state) => (state.session.fresh = true),
+    'agent-preset/selected': (state) => (state.opening = state.session.open({ preset: presetOf(state.agent) })),
+  }
+
+  // Where nobody can answer, DSH ends a prompt at once, and the node need not hear of it.
+  function prompted({ prompts, session }, id) {
+    prompts.add(id)
+    setImmediate(() => prompts.has(id) && session.open({ blocked: true }))
+  }
+
+  function answered({ prompts, session }, id) {
+    if (prompts.delete(id) && !prompts.size) session.open({ blocked: false })
+  }
+
+  around('user-questions/request', (question, next) => {
+    const state = states.get(question.agent?.id)
+    if (!state) return next()
+    prompted(state, question)
+    return Promise.resolve(next()).finally(() => answered(state, question))
+  })
+
+  // Every request passes here, also those for a title or a compaction.
+  ctx.on('llm/stream', async function* ({ sessionId }, next) {
+    for await (const chunk of next()) {
+      if (chunk.type === 'usage') {
+        const { inputTokens, cacheReadTokens = 0, cacheWriteTokens = 0, outputTokens } = chunk.usage
+        const input = inputTokens + cacheReadTokens + cacheWriteTokens
+        link.sessions.get(sessionId)?.used({ input, output: outputTokens })
+      }
+      yield chunk
+    }
+  })
+
+  // Every edit tool passes one of these, with its file's real path, just before it writes.
+  for (const intent of ['fs/write-intent', 'fs/edit-intent']) {
+    around(intent, async (target, { agent }, next) => {
+      const refusal = await link.sessions.get(agent?.id)?.editRefusal([target.targetKey])
+      if (refusal) throw new Error(refusal)
+      return next()
+    })
+  }
 
   // A session pays only for the tools that it can use, and for their part of the prompt.
   ctx.on('system-prompt/assemble', async (_, { agent }, next) => {
@@ -166,10 +226,10 @@ export async function apply(ctx, config) {
     const { field, mail } = context ?? {}
     if (field) messages.push(message(field.text, { cursor: field.cursor }))
     // Under the wake's id, the page shows the mail as what started the turn.
-    if (mail) messages.push(message(mail.text, { receipts: mail.receipts }, wake?.id))
+    if (mail) messages.push(message(mail.text, { receipts: mail.receipts ?? [] }, wake?.id))
     return { ...decision, messages }
   }
-  ctx.on('agent/pre-step', beforeStep, { prepend: true }) // Around every other hook, compaction among them.
+  around('agent/pre-step', beforeStep) // Compaction is among the other hooks.
 
   await Promise.all([link.start(), repairPage(ctx.get('loader'), warn)])
   ctx.agents.list().filter(({ id }) => !states.has(id)).forEach(track)
