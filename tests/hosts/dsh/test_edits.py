@@ -7,7 +7,7 @@ from antline.demo.model import Call
 from tests.rigs.dsh import DshRig
 from tests.rigs.script import Gate
 
-REFUSED = '"lily" has claimed "a.py": "Mine"'
+REFUSED = '"lily" has claimed it: "Mine"'
 
 
 def write(path):
