@@ -72,3 +72,10 @@ def test_a_repository_with_no_origin_keeps_its_id_when_it_moves(main, tmp_path):
     before = repository_id(main)
     assert repository_id(main.rename(tmp_path / "moved")) == before
     assert repository_id(repository(tmp_path / "other")) != before
+
+
+def test_an_empty_git_folder_is_no_repository_to_git_or_to_us(main, tmp_path):
+    for folder in (tmp_path, main / "src"):
+        (folder / ".git").mkdir(parents=True)
+    assert workspace_of(main / "src") == main
+    assert workspace_of(tmp_path / "notes") == tmp_path.resolve() / "notes"

@@ -25,7 +25,7 @@ def race_for_paths(sites, scopes, cwd=None, *, races):
             assert not any(_overlap(*pair) for pair in combinations(held.values(), 2)), held
             assert all(any(_overlap(path, x) for x in held.values()) for path in wanted), held
             for racer, path in held.items():
-                assert "Cleared" in racer.clear(path)
+                assert "Cleared" in (result := racer.clear(path)), result
 
 
 def _attempt(racer, path, spelling, scope):

@@ -37,9 +37,12 @@ def worktree_at(folder: Path) -> Worktree | None:
     if not os.path.exists(dot_git := os.path.join(folder, ".git")):
         return None
     workspace = folder
-    # A linked worktree's own folder has a file that names the repository's.
-    if os.path.isfile(dot_git) and (common := _follow(_own_git_folder(folder) / "commondir")):
-        workspace = common.parent if common.name == ".git" else common
+    if os.path.isfile(dot_git):
+        # A linked worktree's own folder has a file that names the repository's.
+        if common := _follow(_own_git_folder(folder) / "commondir"):
+            workspace = common.parent if common.name == ".git" else common
+    elif not os.path.exists(os.path.join(dot_git, "HEAD")):
+        return None  # Git passes over such a folder too.
     # Dotfiles kept in git would otherwise make one workspace of everything.
     return None if same_folder(workspace, os.path.expanduser("~")) else Worktree(folder, workspace)
 
