@@ -2,7 +2,7 @@
 
 import pytest
 
-from antline.core import lifecycle, machine
+from antline.core import asking, delivery, guards, lifecycle, machine
 from antline.core.agent import Agent
 from antline.core.session import SILENCE_S, Input, SessionState
 from tests.core.simulation import simulate
@@ -46,6 +46,10 @@ def loans_outlive_a_binding(agent, session, leave=lifecycle.leave):
         (SessionState, "refill", each_call_restarts_the_silence, "starved"),
         (lifecycle, "_end_waits", lambda agent, session: None, "wait outlives its session"),
         (lifecycle, "leave", loans_outlive_a_binding, "loan is stranded"),
+        (guards, "count_turn", lambda agent, session: None, "beyond the breaker"),
+        (guards, "stop", lambda agent, session: None, "stopped agent was woken|could be woken"),
+        (asking, "deadline", lambda agent: None, "dropped in silence"),
+        (delivery, "_give_way", lambda agent, wait, questions: None, "in a circle"),
     ],
 )
 def test_a_fault_that_is_put_back_is_found(monkeypatch, place, name, fault, finding):

@@ -238,6 +238,13 @@ async def test_a_question_is_overdue_only_while_its_recipient_is_not_at_work(tea
     assert await team.question(asked) == ("open", None)
 
 
+async def test_a_turn_that_makes_no_step_for_an_hour_is_not_at_work(team, lead, w1):
+    asked = await team.ask(lead, "w1")
+    await w1.wake()
+    await team.later(3601)
+    assert await team.question(asked) == ("stalled", "overdue")
+
+
 async def test_a_wait_ends_with_the_cause_when_the_worker_dies(team, lead, w1):
     await lead.prompt()
     wait = await waiting(team, lead, "w1")

@@ -14,6 +14,7 @@ from antline.settings import AgentSettings
 
 Read = Callable[[int], Message | None]
 AgentState = Literal["offline", "idle", "busy", "blocked", "error", "stopped", "unresponsive"]
+LONGEST_STEP_S = 3600  # A turn that makes no step in this time is stuck in a tool.
 RETRY_S = 30, 120, 600  # The pause before each retry of a turn that failed at the provider.
 
 
@@ -77,6 +78,12 @@ class Agent:
         if retry := self.retry:
             return "retrying" if retry.left(self.now) else "ok"
         return "failed" if self.guards.failures else "ok"
+
+    def is_at_work(self, now: float) -> bool:
+        """Whether a turn is getting on, or may be once its session is back."""
+        steps = (x.last_step or x.turn.started for x in self.sessions if x.turn and x.responsive)
+        at_work = self.state == "busy" and any(now - step < LONGEST_STEP_S for step in steps)
+        return at_work or bool(self.away)
 
     def current_state(self) -> AgentState:
         if not self.roots:

@@ -92,7 +92,9 @@ def arrived(agent: Agent, message: Message) -> None:
     if not message.cause:
         heard(agent, message.sender)
     elif question := agent.questions.get(message.sender, message.ref):
-        question.notice = message.lane, message.seq
+        question.notice = message
+        if question.cause != message.cause:  # It changed while the notice went to the disk.
+            _withdraw_notice(agent, question)
 
 
 def deadline(agent: Agent) -> Deadline | None:
@@ -145,6 +147,7 @@ def _index(agent: Agent, question: Question) -> None:
 def _withdraw_notice(agent: Agent, question: Question) -> None:
     """One that nobody has seen yet would now cost a turn, and mislead."""
     notice, question.notice = question.notice, None
-    if notice and notice[1] not in agent.mailbox.loans and agent.mailbox.settle(*notice):
-        question.told = tuple(each for each in question.told if each != question.cause)
-        agent.effects.append(Discarded(notice[1], "cancelled"))
+    unseen = notice and notice.seq not in agent.mailbox.loans
+    if notice and unseen and agent.mailbox.settle(notice.lane, notice.seq):
+        question.told = tuple(each for each in question.told if each != notice.cause)
+        agent.effects += Discarded(notice.seq, "cancelled"), QuestionChanged(question)

@@ -12,7 +12,7 @@ from antline.core import asking, guards, owing, prompt
 from antline.core.agent import Agent
 from antline.core.deadline import Deadline
 from antline.core.effects import Discarded, Wait, WaitEnded
-from antline.core.message import Lane, Message
+from antline.core.message import QUIET_KINDS, Lane, Message
 from antline.core.policy import AWAITED, FETCHED, JOINED, Decision
 from antline.core.questions import Stall
 from antline.core.session import SessionState, Turn
@@ -52,6 +52,8 @@ def arrived(agent: Agent, message: Message) -> Arrival:
     if message.kind == "person":
         guards.release(agent)
     asking.arrived(agent, message)
+    if not agent.mailbox.has(message.lane, message.seq):  # A notice that is out of date already.
+        return Arrival(AWAITED)
     stalled = owing.arrived(agent, message) if message.question else None
     if wait := agent.waits.get((message.sender, message.ref)):
         _end_with(agent, wait, message)
@@ -239,6 +241,8 @@ def _give_way(agent: Agent, wait: Wait, questions: Iterable[Message]) -> None:
 
 
 def _end_with(agent: Agent, wait: Wait, message: Message | None, by: str | None = None) -> None:
+    if wait.session and agent.withholds_mail(wait.session.root):  # Since the wait began.
+        return
     del agent.waits[wait.peer, wait.question]
     if message:
         if wait.session:
@@ -254,10 +258,9 @@ def _account(agent: Agent, session: SessionState, messages: Sequence[Message]) -
     turn.messages += len(messages)
     if any(message.kind == "person" for message in messages):
         turn.released = set()
-    if turn.unattended:
-        decisions = (agent.decision(message.lane, session) for message in messages)
-        if any(each.mode != "inject" or each.reason == "paused" for each in decisions):
-            guards.count_turn(agent, session)
+    waking = (each for each in messages if each.kind not in QUIET_KINDS)
+    if turn.unattended and any(agent.lists(each.lane) for each in waking):
+        guards.count_turn(agent, session)
 
 
 def _lend(

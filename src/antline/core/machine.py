@@ -89,6 +89,8 @@ def _review(agent: Agent) -> None:
             agent.retries_in(session) or (agent.debts.in_hand and owing.due(agent, session))
         ):
             _wake(agent, session)
+        elif session.phase is Phase.IN_TURN and agent.debts.in_hand and not session.deadline:
+            session.deadline = Deadline(agent.now, ANSWER_S)  # Its askers must hear if it freezes.
     new_lanes = agent.mailbox.take_new_lanes()
     if not (agent.roots and agent.mailbox.lanes):
         agent.reviewed = None

@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, get_args
 
-from antline.core.message import Lane
+from antline.core.message import Lane, Message
 
 RECALL_S = 86_400  # For so long a stalled question is still taken to be on its recipient's mind.
 LATEST = 50  # Of the questions between two agents, as many as are looked at for that.
@@ -91,7 +91,7 @@ class Question:
     peer: str
     cause: Stall | None = None
     told: tuple[str, ...] = ()  # The causes that its asker has been given.
-    notice: tuple[Lane, int] | None = None  # The latest, which is withdrawn if it goes stale.
+    notice: Message | None = None  # The latest, which is withdrawn if it goes stale.
     watched: bool = False  # It is in `Questions.quiet`.
 
 

@@ -107,7 +107,7 @@ class FollowUp:
                 stored.save_question(self._store, asked)
             case effects.Overdue(asked):
                 worker = self._agents.get(asked.peer)
-                at_work = worker and (worker.state == "busy" or worker.away)
+                at_work = worker and worker.is_at_work(agent.now)
                 if not at_work and (question := self._ledger.get(asked.seq)):
                     self._report(question, "overdue", False)
             case effects.AtWork(askers):

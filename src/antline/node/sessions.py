@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from antline import tools
+from antline import conversations, tools
 from antline.core import effects, lifecycle, turns
 from antline.core.agent import Agent
 from antline.core.session import SessionState
@@ -176,6 +176,9 @@ class Sessions:
                     connection.push(Notice(session.id, text))
             case effects.TurnBegan():
                 self.presence.enter(session)
+                if agent.name and session.state is agent.session_for(None):
+                    latest = conversations.Conversation(session.id, str(session.cwd))
+                    conversations.remember(self._home, agent.name, connection.host, latest)
             case effects.TurnEnded():
                 self.presence.leave(session)
                 if agent.name:
