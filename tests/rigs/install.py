@@ -12,6 +12,8 @@ TOOLS = HOSTS / "programs" / "bin"
 BUN = HOSTS / "bun" / "bin" / "bun"
 # By where they go. Bun and Node need different releases of ICU.
 FROM_CONDA_FORGE = {TOOLS: ["nodejs=24.16.0", "llama.cpp=9222=cpu*"], BUN.parent: ["bun=1.3.11"]}
+# The only ones that are needed: each puts a native program in its place.
+INSTALL_SCRIPTS = ("@anthropic-ai/claude-code/install.cjs", "@opencode/cli/postinstall.mjs")
 
 
 def install():
@@ -22,8 +24,8 @@ def install():
         _run("micromamba", action, "--yes", "--quiet", *place, *packages)
     shutil.copy(MANIFEST, HOSTS)
     _run("npm", "install", "--no-audit", "--no-fund", "--no-package-lock", "--ignore-scripts")
-    # The one install script that is needed: it puts the native program in its place.
-    _run("node", HOSTS / "node_modules" / "@anthropic-ai" / "claude-code" / "install.cjs")
+    for script in INSTALL_SCRIPTS:
+        _run("node", HOSTS / "node_modules" / script)
 
 
 def _run(*command):
