@@ -61,6 +61,7 @@ def test_a_task_steers_a_busy_session_and_starts_no_turn(site, ada):
 
 
 def test_a_question_to_a_busy_session_gets_its_own_turn_afterwards(site, ada):
+    ada.plans.default = answering("Now I have.")
     ada.begin("desk", working := Gate(another_step()))
     working.wait()
     sent = site.send("lily", "ada", "when you have time", reply="yes")
@@ -99,6 +100,7 @@ def test_a_held_note_that_a_turn_has_shown_wakes_nobody_later(site, ada):
 
 def test_mail_sent_as_a_turn_ends_still_wakes(site, ada):
     site.agent("ada", runaway_limit=1000)
+    ada.plans.default = answering("Got it.")
     jitter = random.Random(1)
     for round_ in range(40):
         ada.begin("desk", final := Gate())

@@ -117,6 +117,15 @@ def test_a_stop_joins_a_long_turn_that_has_had_its_three_messages(site, ada):
     assert ada.sees("> STOP").results
 
 
+def test_a_persons_five_requests_through_a_lead_do_not_trip_the_worker(site, ada):
+    lily = DshRig(site, "lily").start()
+    for number in range(5):
+        lily.turn("lead", send("ada", f"Task {number}.", "do"))
+        ada.sees(f"> Task {number}.")
+        site.settled("ada")
+    assert not site.status("ada")["tripped"]
+
+
 def test_the_tokens_are_the_models_own_with_subagents_a_compaction_and_a_restart(site, ada):
     ada.turn("desk", Call("subagent", description="helper", prompt="Help."))
     ada.sees("Help.")

@@ -79,6 +79,8 @@ def test_mail_whose_receipt_died_with_both_processes_is_not_shown_again(site, ad
 def test_mail_survives_a_cancelled_turn(site, ada):
     queue_behind_a_turn(site, ada)
     ada.press("cancel", sessionId="desk")
+    until(lambda: site.status("ada")["state"] == "stopped")
+    site.cli("resume", "ada")
     assert shown(ada.sees("> m3")) == ["m0", "m1", "m2", "m3"]
 
 
