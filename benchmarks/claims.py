@@ -5,9 +5,11 @@ python -m benchmarks claims
 
 import asyncio
 import json
+import random
 import time
 from collections import defaultdict
 from contextlib import AsyncExitStack
+from itertools import product
 from statistics import median
 
 from antline.door.link import Link
@@ -73,12 +75,11 @@ async def measure(new_site, scope):
     async with AsyncExitStack() as closing:
         links = {size: await fill(new_site(), scope, size, closing) for size in (FEW, MANY)}
         times = defaultdict(list)
-        for _ in range(ROUNDS):
-            for what, work in WORK.items():
-                for size, link in links.items():
-                    began = time.perf_counter()
-                    await work(link, scope)
-                    times[what, size].append(time.perf_counter() - began)
+        for (what, work), _ in product(WORK.items(), range(ROUNDS)):
+            for size in random.sample(list(links), 2):  # So that neither always goes first.
+                began = time.perf_counter()
+                await work(links[size], scope)
+                times[what, size].append(time.perf_counter() - began)
     for what in WORK:
         few, many = (median(times[what, size]) for size in (FEW, MANY))
         baseline = f"{few * 1e6:.0f} µs with {FEW}"
@@ -86,6 +87,7 @@ async def measure(new_site, scope):
 
 
 def main():
+    random.seed(0)
     for scope in ("workspace", "fleet"):
         with sites() as new_site:
             asyncio.run(measure(new_site, scope))
