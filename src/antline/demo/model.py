@@ -8,11 +8,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from antline.demo.strict import Malformed, check_messages
 
 Json = dict[str, Any]
+
+
+class Usage(NamedTuple):
+    input: int
+    cached: int  # Part of `input`.
+    output: int
+
+    @classmethod
+    def of(cls, size: int) -> Self:
+        return cls(size // 4, size // 16, 1)
 
 
 @dataclass
@@ -22,6 +32,7 @@ class Request:
     size: int
     path: str = ""
     at: float = field(default_factory=time.perf_counter)
+    usage: Usage | None = None  # What the model declared, once it has answered.
 
     @property
     def session(self) -> str:
@@ -66,6 +77,10 @@ class Call:
 class Refusal(Exception):
     """A script raises this to answer with an error, as a provider does."""
 
+    def __init__(self, message: str, status: int = 400) -> None:
+        super().__init__(message)
+        self.status = status
+
 
 Answer = str | Call | Sequence[Call]
 Script = Callable[[Request], Answer]
@@ -102,7 +117,9 @@ class ScriptedModel:
         self.requests.append(request)
         answer = self.script(request)
         parts: Sequence[str | Call] = [answer] if isinstance(answer, str | Call) else answer
-        usage = {"input_tokens": request.size // 4, "output_tokens": 1}
+        used = request.usage = Usage.of(request.size)
+        usage = {"input_tokens": used.input - used.cached, "output_tokens": used.output}
+        usage["cache_read_input_tokens"] = used.cached
         message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant"}
         about: Json = {"model": request.body.get("model"), "content": [], "usage": usage}
         yield {"type": "message_start", "message": message | about}
@@ -145,9 +162,11 @@ class _Handler(BaseHTTPRequestHandler):
             status, kind = 200, "text/event-stream"
             text = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
         except (Refusal, Malformed) as refusal:
+            status, kind = 400, "application/json"
             if isinstance(refusal, Malformed):
                 self.model.malformed.append(refusal)
-            status, kind = 400, "application/json"
+            else:
+                status = refusal.status
             text = json.dumps({"error": {"type": "invalid_request_error", "message": str(refusal)}})
         body = text.encode()
         self.send_response(status)

@@ -65,6 +65,7 @@ class Link:
         # By session id: who hears the node's events, and who reports the session after a gap.
         self.sessions: dict[str, tuple[Callable[[Json], None], Callable[[], Awaitable[None]]]] = {}
         self.owed: set[int] = set()  # Receipts that the node has not acknowledged.
+        self.unsent_usage: dict[str, list[object]] = {}  # By the session that will send it.
         self.hello: Json = {"host": host, **(whereabouts() if shell is None else shell)}
         if grace_s:
             self.hello["grace_s"] = grace_s
@@ -111,6 +112,20 @@ class Link:
         """Like `call`, but it never waits to connect, nor for the sessions to be reported."""
         return await self._exchange(self._socket, op, timeout, arguments)
 
+    def post(
+        self, op: str, on_lost: Callable[[], object] = lambda: None, **arguments: object
+    ) -> asyncio.Future[Json | None]:
+        """Send a report ahead of all later calls, with no time limit. `on_lost` is called if the
+        node is down, or goes down before it has taken it."""
+        if self._socket is None:
+            answer: asyncio.Future[Json | None] = asyncio.get_running_loop().create_future()
+            answer.set_result(None)
+            on_lost()
+        else:
+            _, answer = self._send(self._socket, op, arguments)
+            answer.add_done_callback(lambda _: "result" in (answer.result() or ()) or on_lost())
+        return answer
+
     async def send_receipts(self) -> None:
         """Send those that are `owed`. If the node is down, it is told on its return."""
         if sent := list(self.owed):
@@ -134,21 +149,38 @@ class Link:
     ) -> Any:
         if socket is None:
             raise self.unreachable()
-        number = next(self._ids)
-        data = _encode({"id": number, "op": op, "args": arguments})
-        answer = self._calls[number] = asyncio.get_running_loop().create_future()
+        number, answer = self._send(socket, op, arguments)
         try:
             async with asyncio.timeout(timeout):
-                await socket.send_frame(data, aiohttp.WSMsgType.TEXT)
                 frame = await answer
-        except (TimeoutError, ConnectionError):
+        except TimeoutError:
             frame = None
         finally:
             if self._calls.pop(number, None):  # Unanswered: the node should stop waiting too.
-                self.soon(_cancel(socket, number))
+                self.soon(self._write(socket, number, _encode({"id": number, "op": "cancel"})))
         if frame is None:
             raise lost(op)
         return unpack(frame)
+
+    def _send(
+        self, socket: Socket, op: str, arguments: dict[str, object]
+    ) -> tuple[int, asyncio.Future[Json | None]]:
+        """Returns the call's number, and its answer: None if the connection is lost first."""
+        number = next(self._ids)
+        data = _encode({"id": number, "op": op, "args": arguments})
+        answer = self._calls[number] = asyncio.get_running_loop().create_future()
+        self.soon(self._write(socket, number, data))
+        return number, answer
+
+    async def _write(self, socket: Socket, number: int, data: bytes) -> None:
+        try:
+            await socket.send_frame(data, aiohttp.WSMsgType.TEXT)
+        except ConnectionError:
+            self._answer(number, None)
+
+    def _answer(self, number: int, frame: Json | None) -> None:
+        if (answer := self._calls.pop(number, None)) and not answer.done():
+            answer.set_result(frame)
 
     async def _keep_connected(self) -> None:
         pause, first = RETRY_S[0], self._may_undo_stop
@@ -218,10 +250,8 @@ class Link:
                 self._settled.clear()
             self._socket, self.connected = None, False
             greeting.cancel()
-            calls, self._calls = self._calls, {}
-            for answer in calls.values():
-                if not answer.done():
-                    answer.set_result(None)
+            for number in list(self._calls):
+                self._answer(number, None)
             await socket.close()
 
     async def _greet(self, socket: Socket) -> None:
@@ -255,8 +285,8 @@ class Link:
                 hear, _ = self.sessions[frame["session"]]
                 # Not called here: a listener that raises must not end the connection.
                 asyncio.get_running_loop().call_soon(hear, frame)
-        elif (answer := self._calls.pop(frame["id"], None)) and not answer.done():
-            answer.set_result(frame)
+        else:
+            self._answer(frame["id"], frame)
 
 
 def _encode(frame: Json) -> bytes:
@@ -267,8 +297,3 @@ def _encode(frame: Json) -> bytes:
     if len(data) > MAX_REQUEST_BYTES:
         raise InvalidInput(TOO_LARGE)
     return data
-
-
-async def _cancel(socket: Socket, number: int) -> None:
-    with suppress(ConnectionError):
-        await socket.send_json({"id": number, "op": "cancel"})

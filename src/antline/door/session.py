@@ -1,26 +1,38 @@
 """The session driver, which every Python adapter uses. docs/adapters.md describes the protocol.
 
-It alone keeps what is on loan, the field's cursor, and whether a person spoke. An adapter reports
-its host's events to it, and says when a loan was `shown` or must be taken back.
+It alone keeps what is on loan, the field's cursor, and what the node must be told after a gap. An
+adapter reports its host's events to it, and says when a loan was `shown` or must be taken back.
 """
 
+import asyncio
 import math
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 from msgspec import convert
 
 from antline.door.call import TIMEOUT_S
 from antline.door.link import Json, Link
 from antline.errors import AntlineError, InvalidInput, NodeUnavailable
-from antline.protocol.adapters import ToolResult
+from antline.protocol.adapters import ModelRequest, ToolResult
 
 STEP_S = 2  # After this the host carries on without us.
 LONGEST_WAIT_S = 600
 SENDING_S = 20  # Of a host's limit on a call, this much is kept for the send before a wait.
+MAX_LAST_WORDS = 100_000  # Characters. The node quotes far less.
+
+End = Literal["completed", "error", "interrupted"]
+
+
+class Ending(NamedTuple):
+    """How a turn ended. Only a person's act is "interrupted": it holds wakes until they speak."""
+
+    end: End = "completed"
+    text: str = ""  # The model's last words, or the provider's error.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +44,7 @@ class Context:
     receipts: Sequence[int] = ()
     messages: Sequence[dict[str, Any]] = ()  # The mail, as data.
     cursor: str | None = None
+    fresh: bool = False  # It repeats what a compaction took away.
 
     @property
     def text(self) -> str:
@@ -77,6 +90,8 @@ class Session:
         self._cursor: str | None = None
         self._cursors: set[str] = set()  # Of the field texts that the model's picture rests on.
         self._person_spoke = False  # And the node has yet to hear of it.
+        self._last_ending: Ending | None = None  # Unless a person has spoken since.
+        self._unsent_ending: Ending | None = None  # The same, if the node was down then.
         self._steps_unanswered = 0  # For the node, each may have begun a turn.
         self._dropped_wake = False  # The node may have counted a turn that we did not start.
         self._fixed_prompt = self._known_prompt = fixed_prompt
@@ -89,6 +104,10 @@ class Session:
     def tools(self) -> list[dict[str, Any]]:
         """A session with no agent is not given the mesh tools."""
         return [tool for tool in self.link.tools if self.agent or tool["group"] != "mesh"]
+
+    @property
+    def blocked(self) -> bool:
+        return bool(self._facts.get("blocked"))
 
     # The host's events.
 
@@ -106,12 +125,31 @@ class Session:
 
     async def close(self) -> None:
         self.link.sessions.pop(self.id, None)
+        self._keep_usage(*self.link.unsent_usage.pop(self.id, ()))
         with suppress(AntlineError):
             await self._request("close")
 
     def person_spoke(self) -> None:
         """Release the breaker with the next `step` or `idle`. Call it only on positive evidence."""
         self._person_spoke = True
+        self._last_ending = self._unsent_ending = None
+
+    async def set_blocked(self, blocked: bool) -> None:
+        """Say whether a prompt waits for the person. A `step` or `idle` also clears it."""
+        if blocked != self.blocked:
+            await self.open(blocked=blocked)
+
+    def used(self, *requests: ModelRequest) -> None:
+        """Report the tokens of model requests, with cached ones in `input_tokens`."""
+        if requests:
+            self._send_usage(requests)
+
+    async def edit_refusal(self, paths: Iterable[str]) -> str | None:
+        """Why the model must not edit these files, if a claim forbids it. None approves nothing."""
+        with suppress(AntlineError):
+            refusal: str | None = (await self._request("may_edit", paths=list(paths)))["refusal"]
+            return refusal
+        return None
 
     def forget(self) -> None:
         """Have the next step repeat the field and the standing prompt, as after a compaction."""
@@ -132,7 +170,10 @@ class Session:
         bodies: bool = False,
     ) -> Context | None:
         """Ask what the model should see now. None, only after a wake, means start no turn."""
-        human, fresh, self._dropped_wake = self._person_spoke, self.fresh and field, False
+        human, fresh, self._dropped_wake = self._person_spoke, self.fresh, False
+        self._facts["blocked"] = False
+        if fresh and not field:
+            self._cursor = None  # So that the field is sent whole once it can be seen.
         self._steps_unanswered += 1
         try:
             answer = await self._request(
@@ -153,26 +194,40 @@ class Session:
                 self.link.soon(self.idle_if_no_turn())
         else:
             self._person_spoke &= not human
-            self.fresh &= not fresh
+            self.fresh &= not fresh or "skip" in answer
         finally:
             self._steps_unanswered -= 1
         if answer.get("skip"):
             return None
         self.busy = self._facts.get("turns") is not False
-        return self._borrow(answer.get("mail", {}), answer.get("field", {}))
+        return self._borrow(answer.get("mail", {}), answer.get("field", {}), fresh)
 
-    async def idle(self) -> None:
-        """End the turn, and take back what it did not show."""
+    async def idle(self, end: End = "completed", text: str = "") -> None:
+        """End the turn, and take back what it did not show. The arguments are an Ending's. If the
+        node is down, it is told on its return."""
         self.take_back(*self.loans.keys() - self._kept)
+        if self._unsent_ending and self._unsent_ending.end == "interrupted":
+            end, text = self._unsent_ending
+        ending = Ending(end, text[:MAX_LAST_WORDS].encode(errors="replace").decode())
         human, no_turn = self._person_spoke, self._dropped_wake
-        self.busy = self._dropped_wake = False
-        with suppress(AntlineError):
-            await self._request("idle", holding=self._holding(), human=human, no_turn=no_turn)
-            self._person_spoke &= not human
+        was_turn = self.busy or self._unsent_ending or ending != Ending()
+        self.busy = self._dropped_wake = self._person_spoke = self._facts["blocked"] = False
+        self._last_ending, self._unsent_ending = ending, None
+
+        def on_lost() -> None:
+            self._person_spoke |= human
+            if self._last_ending is ending and was_turn:
+                self._unsent_ending = ending
+
+        if self.link.owed:  # The node matches the end of a turn to the questions that were seen.
+            self.link.post("receipt", receipts=list(self.link.owed))
+        report = {"holding": self._holding(), "human": human, "no_turn": no_turn}
+        taken = self.link.post("idle", on_lost, session=self.id, **report, **ending._asdict())
+        await asyncio.wait([taken], timeout=STEP_S)
 
     async def idle_if_no_turn(self) -> None:
         if not (self.busy or self._steps_unanswered):
-            await self.idle()
+            await self.idle(*self._unsent_ending or Ending())
 
     async def tool(self, name: str, arguments: Any, **options: bool) -> LentResult:
         """Call a tool, and end within the host's limit. `options` are the operation's."""
@@ -211,7 +266,7 @@ class Session:
         """Have the node offer this mail again, and send the whole field in place of a change."""
         for loan in loans:
             self.loans.pop(loan, None)
-            if isinstance(loan, Context) and loan.field:
+            if isinstance(loan, Context) and (loan.field or loan.fresh):
                 self.forget()
 
     @contextmanager
@@ -224,7 +279,7 @@ class Session:
             self._kept.remove(loan)
             self.take_back(loan)
 
-    def _borrow(self, mail: Json, field: Json) -> Context:
+    def _borrow(self, mail: Json, field: Json, fresh: bool) -> Context:
         text = field.get("text", "")
         if self._known_prompt is not None and self.prompt not in self._known_prompt:
             self._known_prompt, text = self.prompt, f"{self.prompt}\n\n{text}".rstrip()
@@ -232,7 +287,7 @@ class Session:
             self._cursor = cursor
             self._cursors.add(cursor)
         receipts, messages = mail.get("receipts", ()), mail.get("messages", ())
-        context = Context(mail.get("text", ""), text, receipts, messages, cursor)
+        context = Context(mail.get("text", ""), text, receipts, messages, cursor, fresh)
         if context.text:
             self.loans[context] = set(receipts)
         return context
@@ -256,10 +311,23 @@ class Session:
         return await self.link.request(op, timeout=STEP_S, session=self.id, **arguments)
 
     async def _report(self) -> None:
-        state = {"busy": self.busy, "holding": self._holding()}
+        """Open the session, and tell the node what happened while it was down."""
+        state = {"busy": self.busy or bool(self._unsent_ending), "holding": self._holding()}
         self._bind(await self._request("open", **self._facts | state))
-        if self._person_spoke:
+        for requests in self.link.unsent_usage.pop(self.id, ()):
+            self._send_usage(requests)
+        if self._person_spoke or self._unsent_ending:
             await self.idle_if_no_turn()
+
+    def _send_usage(self, requests: object) -> None:
+        on_lost = partial(self._keep_usage, requests)
+        self.link.post("usage", on_lost, session=self.id, requests=requests)
+
+    def _keep_usage(self, *batches: object) -> None:
+        """Keep them for the node's return. Those of a subagent that has closed go to its root."""
+        sender = self.id if self.id in self.link.sessions else str(self._facts.get("root"))
+        if batches and sender in self.link.sessions:
+            self.link.unsent_usage.setdefault(sender, []).extend(batches)
 
     def _bind(self, binding: Json) -> None:
         before, self.agent = self.agent, binding["agent"]

@@ -167,7 +167,7 @@ class ClaudeCode(Adapter):
     def _has_stopped(self, session_id: str) -> bool:
         """No hook runs when a turn is stopped. The process rests only if its subagents do too."""
         conversation = self.conversations[session_id]
-        cut_short = conversation.history.cut_short
+        cut_short = conversation.history.ending and conversation.history.turn
         if session_id != self._root_id:
             return bool(cut_short)
         return cut_short == conversation.turn or idle_since(self.process, self._stepped)

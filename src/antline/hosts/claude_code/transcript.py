@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from antline.door.session import Ending
 from antline.hosts.hooked.history import History, Json, texts_of
 
 
@@ -18,7 +19,7 @@ class Transcript(History):
         elif attachment.get("type") == "queued_command" and _by_a_person(attachment):
             self.spoke_in = self.turn
         elif record["type"] == "user" and "origin" in record:
-            self.turn, self.cut_short = record["promptId"], None
+            self.turn, self.ending = record["promptId"], None
             self.revocable = [] if _by_a_person(record) else None
             if _by_a_person(record):
                 self.spoke_in = self.turn
@@ -27,7 +28,7 @@ class Transcript(History):
                 yield from self.revocable or ()
             self.turn, self.revocable = record.get("promptId", self.turn), None
             interrupted = any(key.startswith("interrupted") for key in record)
-            self.cut_short = self.turn if interrupted else None
+            self.ending = Ending("interrupted") if interrupted else None
             if record["type"] == "user":
                 yield from texts_of(record["message"]["content"])
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -101,6 +102,7 @@ class Adapter:
     async def open(self, session_id: str, history: History, **facts: Any) -> None:
         """`facts` are the Conversation's."""
         facts |= {"cwd": self.cwd, "fixed_prompt": self.instructions, "on_bound": self._rebound}
+        history.since = self.process.started
         conversation = Conversation(self.link, session_id, history, **facts)
         self.conversations[session_id] = conversation
         async with conversation.lock:
@@ -128,6 +130,14 @@ class Adapter:
             raise InvalidInput(f"There is no tool {name!r}.")
         output = await self.hook(arguments, meta)
         return McpResult(json.dumps(output) if output else "")
+
+
+async def check_edit(conversation: Conversation, paths: Iterable[str]) -> Json:
+    """Answer the PreToolUse hook of an edit. It never approves: the host's own checks stay."""
+    if not (refusal := await conversation.session.edit_refusal(paths)):
+        return {}
+    denial = {"permissionDecision": "deny", "permissionDecisionReason": refusal}
+    return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}
 
 
 def hook_output(event: Json, conversation: Conversation, text: str | None = None) -> Json:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from antline.door.link import Link
-from antline.door.session import STEP_S, Context, Session
+from antline.door.session import STEP_S, Context, Ending, Session
 from antline.errors import AntlineError
 from antline.hosts.hooked import TEXT_LIMIT
 from antline.hosts.hooked.history import History
@@ -14,8 +14,9 @@ from antline.hosts.mcp_stdio import McpResult
 from antline.tasks import Tasks
 from antline.text import one_line, printable
 
-WATCH_S = 0.25  # Between looks at the history, and only while a turn runs.
+WATCH_S = 0.25  # Between looks at the history, and only around a turn.
 FLUSH_LOOKS = 100  # A second, for the history to catch up with a turn that has ended.
+LATE_LOOKS = 8  # After a turn, for tokens that are recorded later still.
 SHOWN = 5  # Messages of one step that the person is told of.
 
 
@@ -39,6 +40,7 @@ class Conversation:
         self.lock = asyncio.Lock()
         self.turn: str | None = None  # The host's id for the latest turn.
         self.running = False
+        self.ending: Ending | None = None  # As a hook has told it, since the latest step.
         self.unsent: Context | None = None  # From a step, until the host is given it.
         self.notices: list[str] = []  # For the person, at the next hook.
         self.session = Session(
@@ -66,7 +68,7 @@ class Conversation:
                 self.session.take_back(*self.session.loans)
         elif self.unsent:
             return
-        self.turn, self.running = turn, True
+        self.turn, self.running, self.ending = turn, True, None
         self._note_person()
         self._steps += 1
         if not self._watcher or self._watcher.done():
@@ -90,12 +92,15 @@ class Conversation:
         result = await self.session.tool(name, arguments, data=False)
         return McpResult(result.text, result.error, None, lambda: self.session.take_back(result))
 
-    def answered(self) -> None:
+    def answered(self, last_words: str = "") -> None:
         """Confirm all that was handed over, as the model has given its final answer."""
+        self.ending = Ending("completed", last_words)
         self.session.shown_soon(*self.session.loans.keys() - {self.unsent})
 
-    def end_turn(self) -> None:
+    def end_turn(self, ending: Ending | None = None) -> None:
+        """Report the end as `ending`; or else as `answered` or the history has it."""
         if self.running:
+            self.ending = ending or self.ending
             self.tasks.spawn(self._end(self._steps))
 
     async def close(self) -> None:
@@ -108,17 +113,21 @@ class Conversation:
         """Hosts write their history a moment late, and it may yet show mail or a person."""
         for _ in range(FLUSH_LOOKS):
             self._catch_up()
-            if self.history.turn == self.turn and not self.session.loans:
+            if self.history.turn == self.turn and self._ending() and not self.session.loans:
                 break
             await asyncio.sleep(0.01)
         async with self.lock:
             if self.running and steps == self._steps:
                 self.running, self.unsent = False, None
-                await self.session.idle()
+                await self.session.idle(*self._ending() or Ending())
                 self._on_idle()
 
+    def _ending(self) -> Ending | None:
+        return self.ending or (self.history.ending if self.history.turn == self.turn else None)
+
     async def _watch(self) -> None:
-        while self.running:
+        looks_left = LATE_LOOKS
+        while looks_left := LATE_LOOKS if self.running else looks_left - 1:
             await asyncio.sleep(WATCH_S)
             self._catch_up()
             if self.running and self._has_stopped():
@@ -127,6 +136,8 @@ class Conversation:
     def _catch_up(self) -> None:
         texts = self.history.read()
         self._note_person()
+        self.session.used(*self.history.requests)
+        self.history.requests.clear()
         recorded = [x for x in self.session.loans if any(x.text in text for text in texts)]
         self.session.shown_soon(*recorded)
 

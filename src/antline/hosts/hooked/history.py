@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from antline.door.session import Ending
+from antline.protocol.adapters import ModelRequest
 from antline.text import block_quote, size
 
 Json = dict[str, Any]
@@ -45,7 +48,9 @@ class History:
         self.path = path
         self.turn: str | None = None  # The latest turn on record.
         self.spoke_in: str | None = None  # The latest one in which a person spoke.
-        self.cut_short: str | None = None  # The latest turn, if it was interrupted.
+        self.ending: Ending | None = None  # Of the latest turn, if that is on record.
+        self.requests: list[ModelRequest] = []  # Counted, and not yet reported.
+        self.since = 0.0  # When the host started. Earlier requests are not counted.
         self.revocable: list[str] | None = None  # On record, but the host may yet take it back.
         self._offset: int | None = None
 
@@ -81,6 +86,11 @@ class History:
     def take(self, record: Json) -> Iterable[str]:
         """Note what a record says of turns, and give the texts that it adds."""
         raise NotImplementedError
+
+    def count(self, request_id: str, timestamp: str, input_tokens: int, output_tokens: int) -> None:
+        """Note a model request, for `take`. Cached tokens are part of the input."""
+        if datetime.fromisoformat(timestamp).timestamp() >= self.since:
+            self.requests.append(ModelRequest(request_id, input_tokens, output_tokens))
 
     def _texts(self, lines: bytes) -> Iterator[str]:
         for line in lines.splitlines():
