@@ -146,11 +146,17 @@ def _is_nats_url(url: str) -> bool:
         return False
 
 
+class NotifySettings(Table, frozen=True):
+    command: tuple[str, ...] = ()
+    urls: tuple[Text, ...] = ()
+
+
 class Settings(Table, frozen=True):
     mesh: MeshSettings = MeshSettings()
     agents: dict[str, AgentSettings] = field(default_factory=dict)
     field: FieldSettings = FieldSettings()
     fleet: FleetSettings = FleetSettings()
+    notify: NotifySettings = NotifySettings()
 
     def __post_init__(self) -> None:
         if self.field.scope == "fleet" and not self.fleet.nats_url:

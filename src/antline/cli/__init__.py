@@ -19,6 +19,7 @@ COMMANDS = {
     "connect": "hosts",
     "disconnect": "hosts",
     "status": "status",
+    "report": "report",
     "doctor": "doctor",
     "dashboard": "dashboard",
     "pause": "node",

@@ -20,6 +20,7 @@ from antline.errors import AntlineError, InvalidSettings, NodeUnavailable
 from antline.home import Home
 from antline.mesh.proxy import public_proxies
 from antline.node.oversight.finding import CHECKS, Finding, ok
+from antline.shell import require_person
 from antline.text import count
 from antline.version import VERSION
 
@@ -28,14 +29,17 @@ ANSWER_S = 10
 
 @click.command("doctor")
 @click.option("--offline", is_flag=True, help="Ask no peer and no registry.")
+@click.option("--alert", is_flag=True, help="Send a test alert first.")
 @json_option
-def doctor_command(offline: bool, as_json: bool) -> None:
+def doctor_command(offline: bool, alert: bool, as_json: bool) -> None:
     """Find what keeps mail from arriving or from waking an agent, and say how to fix it.
 
     The exit status is 1 if anything blocks delivery.
     """
+    if alert:
+        require_person()
     with working("Checking the node, its hosts and its peers"):
-        findings = _in_order(list(_examine(Home(), network=not offline)))
+        findings = _in_order(list(_examine(Home(), network=not offline, test_alert=alert)))
     failed, warned = (sum(each.level == level for each in findings) for level in ("fail", "warn"))
     rows = msgspec.to_builtins(findings)
     if as_json:
@@ -50,7 +54,7 @@ def doctor_command(offline: bool, as_json: bool) -> None:
         console.print(Text.assemble("\n", plain("Nothing blocks delivery.", "green"), warnings))
 
 
-def _examine(home: Home, *, network: bool) -> Iterator[Finding]:
+def _examine(home: Home, **options: bool) -> Iterator[Finding]:
     loaded = None
     try:
         loaded = settings.load(home.settings)
@@ -79,7 +83,7 @@ def _examine(home: Home, *, network: bool) -> Iterator[Finding]:
     if loaded:  # Before a node is started, as that would replace a key that is gone.
         yield from file_checks.keys(home, loaded, {a["name"]: a["fingerprint"] for a in agents})
     try:
-        yield from _ask_the_node(home, network=network)
+        yield from _ask_the_node(home, **options)
         if loaded:
             yield from _proxy(home, loaded.mesh)
     except AntlineError as error:
@@ -89,10 +93,10 @@ def _examine(home: Home, *, network: bool) -> Iterator[Finding]:
             yield from file_checks.port(home, loaded.mesh)
 
 
-def _ask_the_node(home: Home, *, network: bool) -> list[Finding]:
+def _ask_the_node(home: Home, **options: bool) -> list[Finding]:
     ask = call_running if home.stopped.exists() else call
     status: dict[str, Any] = ask(home, "status", timeout=ANSWER_S)
-    found = call_running(home, "doctor", timeout=120, network=network)
+    found = call_running(home, "doctor", timeout=120, **options)
     running = ok("node", f"Version {status['version']} runs as process {status['pid']}.")
     if node_is_older(home):
         text = f"Process {status['pid']} is a node from before this install of {VERSION}."

@@ -1,33 +1,47 @@
 """antline inbox, log and thread"""
 
 import os
+import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import click
 
+from antline.cli import since
 from antline.cli.output import complain, json_option, print_json, say
 from antline.door.call import call, call_running
 from antline.errors import NodeUnavailable
 from antline.home import Home
+from antline.shell import require_person
 from antline.text import block_quote, one_line, printable
 
 Message = dict[str, Any]
 _COLOURS = dict.fromkeys(("failed", "unconfirmed", "set-aside", "stalled"), "red")
 _COLOURS |= dict.fromkeys(("pending", "stored", "sending", "queued", "cancelled", "open"), "yellow")
 FOLLOWED = 200  # The latest messages, whose changes of state `log --follow` shows too.
-BATCH = 2000
+BATCH, MOST = 2000, 10_000
+LINE = 200  # Characters of a body in `log`.
 BREATH_S = 0.1  # Between two looks, so that following a busy node costs it little.
 RECONNECT_S = 0.5
 
 
 @click.command("inbox")
 @click.argument("name")
+@click.option("--clear", is_flag=True, help="For me: mark as read what needs no answer.")
 @json_option
-def inbox_command(name: str, as_json: bool) -> None:
-    """Show the mail that waits for the agent NAME. It stays pending."""
-    _show(call(Home(), "inbox", agent=name), f"No mail is waiting for {name}.", as_json)
+def inbox_command(name: str, clear: bool, as_json: bool) -> None:
+    """Show the mail that waits for the agent NAME, or for you as `me`. It stays pending."""
+    home = Home()
+    if clear:
+        require_person()
+        if name.lower() != "me" or any(x["name"] == "me" for x in call(home, "status")["agents"]):
+            raise click.UsageError("--clear is for your own mail. `cancel` discards an agent's.")
+    messages = call(home, "inbox", agent=name)
+    _show(messages, f"No mail is waiting for {name}.", as_json)
+    if clear:
+        read = [x["seq"] for x in messages if x["question"] not in ("open", "stalled")]
+        call(home, "receipt", receipts=read)
 
 
 @click.command("thread")
@@ -40,24 +54,37 @@ def thread_command(message_id: str, as_json: bool) -> None:
 
 @click.command("log")
 @click.option("--open", "only_open", is_flag=True, help="Only questions that await an answer.")
+@click.option("--agent", metavar="NAME", help="Only mail from or to this agent or peer.")
+@click.option("--since", "age_s", metavar="AGE", callback=since.seconds, help="Such as 2h.")
+@click.option("--search", metavar="TEXT", help="Only bodies that hold each of these words.")
 @click.option("--follow", "-f", is_flag=True, help="Keep showing what happens.")
-@click.option("--limit", "-n", type=click.IntRange(1, 10_000), default=50, show_default=True)
+@click.option("--limit", "-n", type=click.IntRange(1, MOST), default=50, show_default=True)
 @json_option
-def log_command(only_open: bool, follow: bool, limit: int, as_json: bool) -> None:
+def log_command(
+    only_open: bool, age_s: float | None, follow: bool, limit: int, as_json: bool, **texts: str
+) -> None:
     """Show the latest messages: did each arrive, and why did it wake its recipient or not?"""
-    home, filters = Home(), {"open": only_open}
-    if not follow:
-        messages = call(home, "log", limit=limit + 1 if limit < 10_000 else limit, **filters)
-        if only_open and len(messages) > limit:
+    for name, text in texts.items():
+        if text is not None and not text.strip():
+            raise click.UsageError(f"--{name} is empty.")
+    home, words = Home(), (texts["search"] or "").split()
+    filters = {"open": only_open, "since": None if age_s is None else time.time() - age_s, **texts}
+    if follow:
+        for message, is_new in _follow(home, limit, filters):
+            if as_json:
+                print_json(message, indent=None)
+            else:
+                click.echo(
+                    _render(message, _excerpt(message, words)) if is_new else _update(message)
+                )
+        return
+    messages = call(home, "log", timeout=None, limit=min(limit + 1, MOST), **filters)
+    if_none = "No messages yet. `antline send` sends one."
+    if any(filters.values()):
+        if_none = "No question is open." if only_open else "No message matches."
+        if len(messages) > limit:
             complain(f"These are the latest {limit}, and there are more. -n shows more.")
-        if_none = "No question is open." if only_open else "No messages yet."
-        return _show(messages[-limit:], if_none, as_json, whole=False)
-    for message, is_new in _follow(home, limit, filters):
-        if as_json:
-            print_json(message, indent=None)
-        else:
-            click.echo(_render(message, whole=False) if is_new else _update(message))
-    return None
+    _show(messages[-limit:], if_none, as_json, words)
 
 
 def _follow(home: Home, limit: int, filters: Mapping[str, Any]) -> Iterator[tuple[Message, bool]]:
@@ -79,7 +106,11 @@ def _follow(home: Home, limit: int, filters: Mapping[str, Any]) -> Iterator[tupl
                 time.sleep(BREATH_S)
                 version = call_running(home, "changes", timeout=None, after=version)["version"]
             known = call_running(home, "log", seqs=list(shown))
-            new = call_running(home, "log", after=last, limit=BATCH, **filters)
+            # A filter that passes nothing need not look at the same messages again.
+            newest = [each["seq"] for each in call_running(home, "log", limit=1)]
+            new = call_running(home, "log", timeout=None, after=last, limit=BATCH, **filters)
+            if len(new) < BATCH:
+                last = max([last, *newest])
         except NodeUnavailable:
             _wait_for_a_node(home)
             version, known, new = -1, [], []
@@ -93,20 +124,32 @@ def _wait_for_a_node(home: Home) -> None:
         time.sleep(RECONNECT_S)
 
 
-def _show(messages: list[Message], if_none: str, as_json: bool, *, whole: bool = True) -> None:
+def _show(
+    messages: list[Message], if_none: str, as_json: bool, words: Sequence[str] | None = None
+) -> None:
+    """With `words`, even none, each body is cut to one line."""
     if as_json:
         print_json(messages)
-    elif messages:
-        gap = "\n\n" if whole else "\n"
-        click.echo(gap.join(_render(message, whole=whole) for message in messages))
-    else:
+    elif not messages:
         say(if_none)
+    elif words is None:
+        click.echo("\n\n".join(_render(x, x["body"].replace("\r\n", "\n")) for x in messages))
+    else:
+        click.echo("\n".join(_render(x, _excerpt(x, words)) for x in messages))
 
 
-def _render(message: Message, *, whole: bool) -> str:
+def _excerpt(message: Message, words: Sequence[str]) -> str:
+    """One line, which shows the first of the words."""
+    body: str = message["body"]
+    found = re.search(re.escape(words[0]), body, re.IGNORECASE) if words else None
+    if found and found.end() > LINE - 1:
+        body = f"…{body[max(found.start() - LINE // 4, 0) :]}"
+    return one_line(body, LINE)
+
+
+def _render(message: Message, body: str) -> str:
     tokens = f"{message['action']}/{message['reply']} {message['id']}"
     tokens += f" ref {message['ref']}" if message["ref"] else ""
-    body = message["body"].replace("\r\n", "\n") if whole else one_line(message["body"], 200)
     head = f"{_when(message['at'])} {_route(message)} {_style(tokens, dim=True)}"
     return f"{head}\n{printable(block_quote(body))}\n  {_outcome(message)}"
 

@@ -19,6 +19,7 @@ from antline.text import count, duration, one_line
 _COLOURS = {"busy": "cyan", "idle": "green", "offline": "dim", "blocked": "yellow"}
 _COLOURS |= {"stopped": "yellow", "error": "red", "unresponsive": "red"}
 _HEADINGS = "AGENT", "STATE", "FOR", "SESSIONS", "WAITING", "OWES", "TURNS", "WAKES", "CONTEXT"
+MOST_ALERTS = 3
 MOST_REASONS = 5  # Lines about one agent's waiting mail.
 
 
@@ -37,15 +38,20 @@ def status_command(as_json: bool) -> None:
         return print_json(status | {"findings": findings})
     _print_node(status)
     if status["agents"]:
-        print_table((*_HEADINGS, "WAKES FOR"), map(_row, status["agents"]))
+        print_table((*_HEADINGS, "TOKENS", "WAKES FOR"), map(_row, status["agents"]))
     else:
         console.print("No agent yet. `antline run NAME -- dsh web` adds one and starts its host.")
     if lines := [line for agent in status["agents"] for line in _waiting(agent)]:
         console.print(plain("\n" + "\n".join(lines)), soft_wrap=True)
+    if status["for_me"]:
+        console.print(plain(f"\n{for_me_line(status['for_me'])}", "bold"))
     # The table says which agents are offline, and that is often how their owner wants them.
     if findings := [each for each in findings if each["code"] != "no-adapter"]:
         console.print()
         print_findings(findings)
+    if alerts := status["alerts"][-MOST_ALERTS:]:
+        console.print(plain("\nLatest alerts", "bold"))
+        console.print(plain("\n".join(f"  {event_line(each)}" for each in alerts)), soft_wrap=True)
     return None
 
 
@@ -60,24 +66,53 @@ def _print_node(status: dict[str, Any]) -> None:
 
 
 def _row(agent: dict[str, Any]) -> list[object]:
-    colour, stalled = _COLOURS[agent["state"]], sum(agent["owes"]["stalled"].values())
-    held = [word for word in ("paused", "tripped") if agent[word]]
     hosts = Counter(session["host"] for session in agent["sessions"])
     return [
         plain(agent["name"], "bold"),
-        Text.assemble((agent["state"], colour), *((f", {word}", "yellow") for word in held)),
+        state_cell(agent),
         duration(time.time() - agent["since"]),
         ", ".join(host if n == 1 else f"{n} {host}" for host, n in hosts.items()) or "-",
         plain(agent["pending"], "yellow" if agent["pending"] else ""),
-        Text.assemble(
-            str(agent["owes"]["open"] + stalled),
-            (f" ({stalled} stalled)" if stalled else "", "red"),
-        ),
+        owes_cell(agent),
         f"{agent['turns']}/{agent['runaway_limit']}",
         agent["wakes"],
         decimal(agent["context_bytes"]).replace(" bytes", " B"),
+        tokens_cell(agent),
         one_line(", ".join(agent["wake"]), 60) or "nobody",
     ]
+
+
+def state_cell(agent: dict[str, Any]) -> Text:
+    held = [(f", {word}", "yellow") for word in ("paused", "tripped") if agent[word]]
+    return Text.assemble((agent["state"], _COLOURS[agent["state"]]), *held)
+
+
+def owes_cell(agent: dict[str, Any]) -> Text:
+    stalled = sum(agent["owes"]["stalled"].values())
+    total = str(agent["owes"]["open"] + stalled)
+    return Text.assemble(total, (f" ({stalled} stalled)" if stalled else "", "red"))
+
+
+def tokens_cell(agent: dict[str, Any]) -> str:
+    if agent["input_tokens"] is None:
+        return "unknown"
+    return "/".join(_short(agent[key]) for key in ("input_tokens", "output_tokens"))
+
+
+def _short(number: int) -> str:
+    if number < 10_000:
+        return str(number)
+    return f"{number / 1e3:.0f}k" if number < 999_500 else f"{number / 1e6:.1f}M"
+
+
+def for_me_line(number: int) -> str:
+    return f"You have {count(number, 'message')}: `antline inbox me`."
+
+
+def event_line(event: dict[str, Any]) -> str:
+    times = f" ({event['count']} times)" if event["count"] > 1 else ""
+    when = time.strftime("%a %H:%M", time.localtime(event["last"]))
+    return f"{when} {one_line(event['text'], 400)}{times}"
 
 
 def _waiting(agent: dict[str, Any]) -> list[str]:

@@ -18,6 +18,7 @@ from antline.protocol.adapters import Request
 from antline.protocol.reports import MessageReport, Status
 from antline.store import sql
 from antline.store.agents import save_guards
+from antline.store.search import Filter
 
 
 @op
@@ -32,7 +33,7 @@ async def ping(call: Call, _: Request) -> dict[str, object]:
 async def status(call: Call, _: Request) -> Status:
     await call.node.listen()
     await call.node.store.caught_up()
-    return reports.status(call.node)
+    return reports.status(call.node, person=not call.inside)
 
 
 @op
@@ -78,8 +79,10 @@ async def log(call: Call, request: asks.Log) -> list[MessageReport]:
     ledger, after, limit = call.node.ledger, request.after, request.limit
     if request.seqs is not None:
         messages = [x for x in map(ledger.get, request.seqs) if x and x.state != "pruned"]
-    elif request.open:
-        messages = [x for x in ledger.unanswered(request.before, limit) if x.seq > (after or 0)]
+    elif request.open or request.agent or request.search or request.since is not None:
+        words, agent = (request.search or "").split(), request.agent and request.agent.lower()
+        wanted = Filter(words, agent, request.since, request.open, after or 0, request.before)
+        messages = await call.node.index.find(wanted, limit)
     elif after is None:
         messages = ledger.before(request.before, limit)
     else:
@@ -115,7 +118,9 @@ async def prune(call: Call, request: asks.Prune) -> dict[str, int]:
     for agent in node.agents.values():
         node.runner.handle(agent, owing.forget_stalled, before)
         node.runner.handle(agent, asking.forget_stalled, before)
-    return {"pruned": await node.ledger.prune(before, node.settings.mesh.replay_window_s)}
+    node.store.write((sql.DELETE_OLD_EVENTS, (before,)))
+    async with node.index.pruning(before):
+        return {"pruned": await node.ledger.prune(before, node.settings.mesh.replay_window_s)}
 
 
 @op

@@ -17,7 +17,7 @@ from antline.node import adapter_ops, command_ops  # noqa: F401  (publishes oper
 from antline.node.connection import Connection
 from antline.node.dispatch import Call, dispatch
 from antline.node.node import Node
-from antline.node.oversight import doctor, metrics, overview  # noqa: F401  (publish operations)
+from antline.node.oversight import digest, doctor, metrics, overview  # noqa: F401  (the same)
 from antline.node.page import PAGE_PATH
 from antline.node.secret import Secret
 from antline.protocol.operations import FOR_THE_PAGE

@@ -57,6 +57,9 @@ class FollowUp:
                 self._handle(self._agents.remembered(name), owing.undeliverable, debt.seq)
         for name, question in stored.load_questions(self._store):
             self._handle(self._agents.remembered(name), asking.asked, question)
+        for notice in (Message(*row) for row in self._store.read(sql.UNSEEN_NOTICES)):
+            # So that it is still withdrawn if it goes stale.
+            self._handle(self._agents.remembered(notice.recipient), asking.arrived, notice)
 
     def answered(self, question: Message) -> None:
         """The answer has reached the asker's node."""

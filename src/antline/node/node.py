@@ -17,6 +17,7 @@ from antline.mesh.listener import Listener
 from antline.mesh.peers import Peers
 from antline.mesh.pins import Pins
 from antline.node.agents import Agents
+from antline.node.alerts import Alerts
 from antline.node.boards import Boards
 from antline.node.carrier import Carrier
 from antline.node.changes import Changes
@@ -25,6 +26,8 @@ from antline.node.directory import Directory
 from antline.node.fleet import Fleet, node_name
 from antline.node.follow_up import FollowUp
 from antline.node.inbox import Inbox
+from antline.node.indexing import keep_indexed
+from antline.node.notifier import Notifier
 from antline.node.outbox import Outbox
 from antline.node.page import Page
 from antline.node.runner import Runner
@@ -35,6 +38,7 @@ from antline.settings import MeshSettings, Settings
 from antline.store import sql
 from antline.store.database import Store
 from antline.store.ledger import Ledger
+from antline.store.search import Index
 from antline.store.usage import UsageLog
 from antline.tasks import spawn
 
@@ -58,11 +62,15 @@ class Node:
         self.id: str = self.store.read(sql.NODE_ID)[0][0]
         self.ledger = Ledger(self.store)
         self.usage = UsageLog(self.store)
+        self.index = Index(self.store)
         self.client = Client()
         self.peers = Peers(home, Pins(self.store))
         self.runner = runner = Runner(self.store, self.changes)
         self.agents = agents = Agents(home, self.store, self.ledger, runner, self.peers)
         self.sessions = Sessions(home, self.store, agents, runner, self.id)
+        self.notifier = Notifier(home, self.changes)
+        self.alerts = Alerts(self.store, agents, self.notifier)
+        self.sessions.on_alert = self.alerts.happened
         self.carrier = carrier = Carrier(agents, self.peers, self.ledger, self.client)
         self.follow_up = follow_up = FollowUp(
             self.store, self.ledger, runner, agents, self.sessions, self.peers, carrier
@@ -92,6 +100,7 @@ class Node:
         self._apply(first_settings)
         follow_up.restore()
         carrier.start()
+        self._indexing = spawn(keep_indexed(self.index, self.store, self.changes))
 
     async def start(self) -> None:
         await self.listen()
@@ -102,11 +111,14 @@ class Node:
         self.stopping.set()
         self.directory.stop()
         self.carrier.stop()
+        self._indexing.cancel()
         async with self._listening:
             await self._listener.close()
         await self.fleet.close()
         await self.client.close()
         self.runner.close()
+        self.alerts.stop()
+        await self.notifier.close()
         await self.store.close()
 
     def refresh(self) -> None:
@@ -183,6 +195,7 @@ class Node:
         self.inbox.durable_route = new.mesh.durable_route
         self.outbox.settings = self.directory.settings = new.mesh
         self.client.proxy = new.mesh.proxy
+        self.notifier.configure(new.notify)
         self.boards.configure(new.field)
         self.fleet.configure(new.fleet)
         self.sessions.configure(new.field)

@@ -20,7 +20,20 @@ class Log(Request, frozen=True):
     before: Seq | None = None
     after: Seq | None = None
     open: bool = False  # Only the questions that are open or stalled.
+    agent: str | None = None  # The sender or the recipient.
+    since: float | None = None
+    search: str | None = None  # Words that the body must hold.
     seqs: tuple[Seq, ...] | None = None  # These very messages, whatever else is asked.
+
+
+class Search(Request, frozen=True):
+    text: str  # Words that the body must hold, or the start of an id.
+    limit: Annotated[int, Meta(ge=1, le=2000)] = 200
+
+
+class Report(Request, frozen=True):
+    since_s: Annotated[float, Meta(ge=0)]
+    cwd: str  # The claims in its workspace are shown too.
 
 
 class Cancel(Request, frozen=True):
@@ -56,6 +69,7 @@ class Trust(PeerName, frozen=True):
 
 class Doctor(Request, frozen=True):
     network: bool = True
+    test_alert: bool = False
 
 
 class PageLink(Request, frozen=True):

@@ -43,6 +43,8 @@ OPERATIONS = {
     "stop": Operation(Role.PERSON, Request, None),
     # It holds every agent's mail, and no guard counts what it shows.
     "log": Operation(Role.PERSON, commands.Log, list[reports.MessageReport]),
+    "search": Operation(Role.PERSON, commands.Search, list[reports.MessageReport]),
+    "report": Operation(Role.PERSON, commands.Report, reports.Digest),
     "cancel": Operation(Role.PERSON, commands.Cancel, dict[str, list[str]]),
     "prune": Operation(Role.PERSON, commands.Prune, dict[str, int]),
     "trust": Operation(Role.PERSON, commands.Trust, dict[str, str]),
@@ -58,5 +60,5 @@ OPERATIONS = {
 # All that the dashboard's own key opens.
 FOR_THE_PAGE = frozenset(
     {"changes", "overview", "message", "peer_names", "pause", "resume"}
-    | {"send_message", "clear_trace"}
+    | {"send_message", "clear_trace", "search"}
 )

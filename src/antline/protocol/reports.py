@@ -71,6 +71,17 @@ class RefusalReport(Struct, frozen=True):
     sender: str | None
 
 
+class Event(Struct, frozen=True):
+    """What the person was alerted to, `count` times from `at` until `last`."""
+
+    at: float
+    event: str
+    agent: str
+    text: str
+    count: int
+    last: float
+
+
 class Status(Struct, frozen=True):
     running: bool
     version: str
@@ -84,6 +95,8 @@ class Status(Struct, frozen=True):
     conflicts: list[dict[str, str]]
     refusals: list[RefusalReport]
     problems: list[str]
+    for_me: int  # Messages that wait for the person.
+    alerts: list[Event]  # The latest, oldest first.
 
 
 class MessageReport(Struct, frozen=True, omit_defaults=True):
@@ -127,6 +140,31 @@ class Overview(Struct, frozen=True):
     peers: list[Row]
     field: Row
     took: float  # The page paces itself by this.
+
+
+class Activity(Struct, frozen=True):
+    name: str
+    state: str
+    since: float
+    paused: bool
+    tripped: bool
+    turns: int
+    busy_s: float
+    sent: int
+    answered: int
+    owes: Unanswered
+    input_tokens: int | None
+    output_tokens: int | None
+
+
+class Digest(Struct, frozen=True):
+    since: float
+    agents: list[Activity]
+    counted_all: bool  # False if there were too many messages for `sent` and `answered`.
+    for_me: int
+    questions: list[MessageReport]  # Open or stalled, of any age.
+    events: list[Event]
+    claims: list[Row]
 
 
 class Sample(Struct, frozen=True):

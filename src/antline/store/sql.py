@@ -46,11 +46,12 @@ UNASK = f"UPDATE messages SET question = NULL, cause = NULL WHERE seq = ? AND {_
 UNANSWERED = f"{_SELECT} {_UNANSWERED} AND seq < ? ORDER BY seq DESC LIMIT ?"
 # For each recipient and sender: how many there are, and the id and time of the oldest.
 _BY_PAIR = """SELECT recipient, sender, count(*), id, min(at) FROM messages WHERE {}
-    GROUP BY +recipient, +sender ORDER BY 3 DESC"""
+    GROUP BY recipient, sender ORDER BY 3 DESC"""
 SET_ASIDE = _BY_PAIR.format("state = 'set-aside'")
 GIVEN_UP = _BY_PAIR.format(
     "question = 'stalled' AND cause = 'error' AND stage = 'free' AND state = 'seen'"
 )
+UNSEEN_NOTICES = f"{_SELECT} {_OPEN} AND kind IN ('notice', 'quiet-notice') ORDER BY seq"
 DISCARD_SET_ASIDE = "UPDATE messages SET state = 'cancelled' WHERE seq = ? AND state = 'set-aside'"
 SET_ASIDE_FOR = "SELECT seq FROM messages WHERE state = 'set-aside' AND recipient = ?"
 DEBTS = f"""SELECT recipient, seq, id, at, sender, kind, route, direction = 'local',
@@ -72,6 +73,42 @@ BLANK_OLD = f"""UPDATE messages SET state = 'pruned', body = '', question = NULL
     WHERE {_OLD} AND state != 'pruned'"""
 LAST_PRUNE = "SELECT at, window_s FROM last_prune"
 SET_LAST_PRUNE = "REPLACE INTO last_prune VALUES (1, ?, ?)"
+
+# Searching. {order} is ASC or DESC.
+INDEXED = "SELECT seq FROM searched"
+SET_INDEXED = "UPDATE searched SET seq = ?"
+UNINDEXED = f"SELECT seq, body FROM messages WHERE seq > ({INDEXED}) ORDER BY seq"
+INDEX = "INSERT INTO search (rowid, text) VALUES (?, ?)"
+EMPTY_INDEX = "INSERT INTO search (search) VALUES ('delete-all')"
+ANY_OLD_INDEXED = f"SELECT 1 FROM messages WHERE {_OLD} AND state != 'pruned' LIMIT 1"
+_WANTED = f"""state != 'pruned' AND (:agent IS NULL OR :agent IN (sender, recipient))
+    AND (:since IS NULL OR at >= :since) AND (NOT :open OR {_UNANSWERED})"""
+_FIND = f"{_WANTED} AND seq > :low AND seq <= :high ORDER BY seq {{order}}"
+FIND = f"{_SELECT} {_FIND}"
+FIND_OPEN = f"{_SELECT} {_UNANSWERED} AND {_FIND}"
+FIND_INDEXED = f"""SELECT {_COLUMNS} FROM search CROSS JOIN messages ON seq = search.rowid
+    WHERE search MATCH :trigrams AND search.rowid > :low AND search.rowid <= :high AND {_WANTED}
+    ORDER BY search.rowid {{order}}"""
+# No character of an id sorts after the tilde.
+BY_ID_START = f"{_SELECT} id >= ?1 AND id < ?1 || '~' AND state != 'pruned' LIMIT ?2"
+
+# What has happened since the time ?1. Of messages, only the latest ?2 are counted.
+SAVE_EVENT = "REPLACE INTO events VALUES (?, ?, ?, ?, ?, ?)"
+EVENTS = "SELECT * FROM events WHERE last >= ? ORDER BY last DESC LIMIT ?"
+DELETE_OLD_EVENTS = "DELETE FROM events WHERE last < ?"
+TURNS_SINCE = """SELECT agent, count(*), sum(ended - max(started, ?1)) FROM turns
+    WHERE ended >= ?1 AND session = root GROUP BY agent"""
+TOKENS_SINCE = """SELECT agent, sum(input_tokens), sum(output_tokens) FROM usage
+    WHERE at >= ?1 GROUP BY agent"""
+_LATEST = """(SELECT at, direction, sender, recipient, state, kind, ref, reply FROM messages
+    WHERE seq >= (?1 - 1) * 1e6 ORDER BY seq DESC LIMIT ?2)"""
+_SENT = f"""{_LATEST} AS m WHERE at >= ?1 AND direction != 'in' AND state != 'failed'
+    AND coalesce(kind, '') NOT IN ('notice', 'quiet-notice', 'cancellation')"""
+SENT_SINCE = f"SELECT sender, count(*) FROM {_SENT} GROUP BY sender"
+ANSWERED_SINCE = f"""SELECT sender, count(DISTINCT ref) FROM {_SENT} AND reply != 'yes'
+    AND (SELECT 1 FROM messages WHERE id = m.ref AND recipient = m.sender AND question = 'answered')
+    GROUP BY sender"""
+MORE_SINCE = "SELECT 1 FROM messages WHERE seq >= ?1 * 1e6 ORDER BY seq DESC LIMIT 1 OFFSET ?2"
 
 # Agents and their turns.
 _GUARDS = ", ".join(Guards._fields)

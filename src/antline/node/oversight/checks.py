@@ -50,6 +50,10 @@ def _node(node: Node) -> Iterator[Finding]:
     for name, problem in node.directory.problems.items():
         text = f"{name}'s row in the registry was not renewed. {problem}"
         yield Finding("warn", "registry", "not-renewed", text, "Check mesh.registry_url.")
+    for way, cause in node.notifier.problems():
+        text = f"Alerts do not get out by notify.{way}: {cause}."
+        fix = f"Mend that, or [notify] in {node.home.settings}. Try it: `antline doctor --alert`."
+        yield Finding("warn", "alerts", "notifier-failed", text, fix)
     fleet = node.fleet.report()
     if fleet and not fleet["connected"]:
         text = str(fleet["problem"])
@@ -114,6 +118,10 @@ def _guards(agent: Agent, person: bool) -> Iterator[Finding]:
         text = f"{name}'s runaway_limit is 0, so no mail wakes it."
         fix = f"`antline agent add {name} --turns 4` lets mail start four turns in a row."
         yield Finding("warn", "agents", "no-turns", text, fix, name)
+    elif agent.out_of_tokens:
+        used = f"turns that mail started used {agent.guards.mail_tokens:,} tokens"
+        text = f"{name}'s breaker has tripped: {used}, which is past its token_limit."
+        yield Finding("fail", "agents", "breaker-tripped", text, fix, name)
     elif agent.tripped:
         turns = count(agent.guards.turns, "turn")
         text = f"{name}'s breaker has tripped: mail started {turns} in a row."

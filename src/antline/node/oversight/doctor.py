@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from urllib.parse import urlsplit
 
+from antline.errors import NotAllowed
 from antline.mesh.address import as_ip, is_loopback, url_fault
 from antline.mesh.gate import admits
 from antline.mesh.identity import Peer
@@ -15,6 +16,8 @@ from antline.node.oversight import checks, probes
 from antline.node.oversight.finding import Finding, Level, name_taken, ok
 from antline.protocol.adapters import Request
 from antline.protocol.commands import Doctor
+from antline.settings import ME
+from antline.shell import FOR_A_PERSON
 from antline.text import count, one_line
 
 LATEST = 200  # The messages that show whom this node talks to.
@@ -35,6 +38,10 @@ async def findings(call: Call, _: Request) -> list[Finding]:
 async def doctor(call: Call, request: Doctor) -> list[Finding]:
     """An "ok" stands for its check only if that check found nothing else."""
     node = call.node
+    if request.test_alert:
+        if call.inside:
+            raise NotAllowed(FOR_A_PERSON)
+        await asyncio.gather(*node.notifier.send("test", ME, "This is a test of the alerts."))
     await node.listen()
     await node.store.writable()
     await node.fleet.settled()
@@ -130,6 +137,9 @@ def _all_well(node: Node, known: Sequence[Peer]) -> Iterator[Finding]:
     sessions = ", ".join(f"{host} has {count(n, 'session')}" for host, n in live.items())
     yield ok("adapters", f"{sessions or 'No host is connected'}.")
     yield ok("mail", "No question has stalled, and no answer is stuck.")
+    notify = node.notifier.settings
+    ways = " and ".join(f"notify.{way}" for way in ("command", "urls") if getattr(notify, way))
+    yield ok("alerts", f"They go out by {ways}." if ways else "No notifier is set.")
     yield ok("peers", f"{count(len(known), 'peer')} known.")
     fleet = node.fleet.report()
     yield ok("nats", f"Connected to {fleet['url']}." if fleet else "None is set.")

@@ -8,7 +8,7 @@ from antline.protocol.reports import Level as Level
 
 # In the order in which they are shown.
 CHECKS = (
-    *("settings", "node", "port", "store", "keys", "agents", "adapters", "mail"),
+    *("settings", "node", "port", "store", "keys", "agents", "adapters", "mail", "alerts"),
     *("proxy", "peers", "clock", "registry", "field", "nats"),
 )
 

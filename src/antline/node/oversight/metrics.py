@@ -43,7 +43,15 @@ _PER_AGENT: list[tuple[str, str, Callable[[Agent], float]]] = [
 ]
 
 
-_PER_REPORT: list[tuple[str, str, Callable[[AgentReport], float]]] = [
+def _mail_tokens(agent: AgentReport) -> int | None:
+    return None if agent.input_tokens is None else agent.mail_tokens
+
+
+_PER_REPORT: list[tuple[str, str, Callable[[AgentReport], float | None]]] = [
+    ("input_tokens_total", "Input tokens, as its host counts them.", lambda a: a.input_tokens),
+    ("output_tokens_total", "Output tokens, as its host counts them.", lambda a: a.output_tokens),
+    ("mail_tokens", "Tokens that count against its token_limit.", _mail_tokens),
+    ("token_limit", "The tokens at which the breaker trips.", lambda a: a.token_limit),
     ("state_start_time_seconds", "When it entered its state.", lambda a: a.since),
     ("open_questions", "Questions to it that are open.", lambda a: a.owes.open),
     ("queued_answers", "Its answers that wait for their asker's node.", lambda a: a.queued),
@@ -132,8 +140,10 @@ def publish(node: Node, port: int, token: str) -> None:
         write_atomically(scraping.target_file(node.home), json.dumps([target]).encode())
 
 
-def _by(label: str, name: str, text: str, values: Mapping[str, float]) -> Family:
-    return _family(name, text, [Sample({label: key}, float(x)) for key, x in values.items()])
+def _by(label: str, name: str, text: str, values: Mapping[str, float | None]) -> Family:
+    """What is unknown has no sample."""
+    samples = [Sample({label: key}, float(x)) for key, x in values.items() if x is not None]
+    return _family(name, text, samples)
 
 
 def _single(name: str, text: str, value: float) -> Family:

@@ -6,8 +6,6 @@ from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from antline import tools
 from antline.core.message import Message
 from antline.errors import NotFound
@@ -22,10 +20,13 @@ from antline.node.traces import describe
 from antline.protocol import commands as asks
 from antline.protocol.adapters import Request
 from antline.protocol.reports import MessageReport, Overview, Row
-from antline.text import clip, without_login
+from antline.store import sql
+from antline.store.search import Filter
+from antline.text import without_login
 
 SHOWN = 100  # Of the mail that has waited longest, the peers and the traces.
 IN_THREAD = 150  # Rows, of which a broadcast has one for each recipient.
+ID_START = 4  # Fewer characters would find ids by chance.
 PREVIEW, BODY = 140, 2000  # Characters of a message in the list, and in the open thread.
 
 
@@ -59,9 +60,9 @@ async def overview(call: Call, request: asks.PageView) -> Overview:
         version=node.changes.version,
         status=reports.status(node),
         findings=checks.holding_back(node, latest),
-        messages=[_clipped(node, message, PREVIEW) for message in messages],
+        messages=[reports.clipped(node, message, PREVIEW) for message in messages],
         more=len(latest) == limit,
-        thread=[_clipped(node, message, BODY) for message in conversation[-IN_THREAD:]],
+        thread=[reports.clipped(node, message, BODY) for message in conversation[-IN_THREAD:]],
         thread_has_more=len(conversation) > IN_THREAD,
         peers=_peers(node, names),
         field=_field(node),
@@ -75,6 +76,17 @@ async def message(call: Call, request: asks.BySeq) -> MessageReport:
     if not (found := call.node.ledger.get(request.seq)) or found.state == "pruned":
         raise NotFound("That message was pruned.")
     return reports.message_report(call.node, found)
+
+
+@op
+async def search(call: Call, request: asks.Search) -> list[MessageReport]:
+    """The latest messages whose body holds each word, and those whose id starts so."""
+    node, words, limit = call.node, request.text.split(), request.limit
+    found = await node.index.find(Filter(words), limit)
+    if len(words) == 1 and len(words[0]) >= ID_START:
+        found += (Message(*row) for row in node.store.read(sql.BY_ID_START, words[0], limit))
+    by_seq = {message.seq: message for message in found}
+    return [reports.clipped(node, by_seq[seq], PREVIEW) for seq in sorted(by_seq)[-limit:]]
 
 
 @op
@@ -110,11 +122,6 @@ def _waiting_before(node: Node, name: str | None, seq: int) -> list[Message]:
     oldest = heapq.merge(*(lane for agent in agents for lane in agent.mailbox.lanes.values()))
     found = (node.ledger.get(each) for each in islice(oldest, SHOWN) if each < seq)
     return list(filter(None, found))
-
-
-def _clipped(node: Node, message: Message, limit: int) -> MessageReport:
-    report = reports.message_report(node, message)
-    return replace(report, body=clip(message.body, limit), clipped=len(message.body) > limit)
 
 
 def _peers(node: Node, names: Iterable[str]) -> list[Row]:

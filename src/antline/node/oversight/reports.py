@@ -1,9 +1,12 @@
 """The node's state as a person is shown it, in a terminal or on the dashboard."""
 
 import os
+import time
 from collections import Counter
 from functools import cache
 from importlib.metadata import version
+
+from msgspec.structs import replace
 
 from antline.core.agent import Agent
 from antline.core.message import Lane, Message
@@ -15,7 +18,9 @@ from antline.node.connection import OpenSession
 from antline.node.node import Node
 from antline.node.oversight import unfinished
 from antline.protocol.reports import AgentReport, MessageReport, SessionReport, Status, Waiting
+from antline.text import clip
 
+MOST_ALERTS, ALERT_AGE_S = 20, 86_400
 # Why a send failed, by its status. Other statuses are shown as they are.
 FAILURES = {
     "unreachable": "the recipient could not be reached, or has no live session",
@@ -43,7 +48,8 @@ def running_version() -> str:
     return version("antline")
 
 
-def status(node: Node) -> Status:
+def status(node: Node, *, person: bool = True) -> Status:
+    """Alerts say how to release a guard, so only a `person` is shown them."""
     mesh = node.settings.mesh
     store_fault = node.store.fault and f"The store cannot be written: {node.store.fault}."
     problems = [node.settings_problem, node.port_problem, store_fault]
@@ -68,7 +74,17 @@ def status(node: Node) -> Status:
         conflicts=node.directory.conflicts(),
         refusals=list(node.refusals),
         problems=[problem for problem in problems if problem],
+        for_me=for_me(node),
+        alerts=node.alerts.latest(time.time() - ALERT_AGE_S, MOST_ALERTS) if person else [],
     )
+
+
+def for_me(node: Node) -> int:
+    return len(me.mailbox) if (me := node.agents.me) else 0
+
+
+def has_tripped(agent: Agent) -> bool:
+    return agent.tripped and agent.guards.turns > 0  # A limit of 0 is a setting, not a trip.
 
 
 def unbound(node: Node) -> list[tuple[str, str]]:
@@ -96,7 +112,7 @@ def _agent_report(
         since=agent.since or node.started,
         error=guards.error,
         paused=guards.paused,
-        tripped=agent.tripped and guards.turns > 0,  # A limit of 0 is a setting, not a trip.
+        tripped=has_tripped(agent),
         turns=guards.turns,
         runaway_limit=agent.settings.runaway_limit,
         wakeable=any(session.wakeable for session in agent.roots),
@@ -146,6 +162,11 @@ def session_report(session: OpenSession) -> SessionReport:
         cannot_wake=wording.cannot_wake(session.state),
         last_step=session.state.last_step,
     )
+
+
+def clipped(node: Node, message: Message, limit: int) -> MessageReport:
+    report = message_report(node, message)
+    return replace(report, body=clip(message.body, limit), clipped=len(message.body) > limit)
 
 
 def message_report(node: Node, message: Message) -> MessageReport:

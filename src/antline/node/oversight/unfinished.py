@@ -14,6 +14,7 @@ from antline.node import wording
 from antline.node.node import Node
 from antline.node.oversight.finding import Finding
 from antline.protocol.reports import Unanswered
+from antline.settings import ME
 from antline.store import sql
 from antline.text import count, duration
 
@@ -42,7 +43,7 @@ class Stuck(NamedTuple):
 def owed(node: Node, agent: Agent) -> Unanswered:
     """The asker's side has the cause where both are on this node, as only it knows `overdue`."""
     causes = Counter[str | None](x.cause for x in agent.debts.all.values() if not x.local)
-    for asker in node.agents.values():
+    for asker in _everyone(node):
         causes.update(
             map(attrgetter("cause"), asker.questions.by_peer.get(agent.name, {}).values())
         )
@@ -87,7 +88,7 @@ def _stalled(node: Node, person: bool) -> Iterator[tuple[str, str, str]]:
     """One finding for each recipient and cause, the largest first."""
     groups: dict[tuple[str, str], list[Question | Debt]] = defaultdict(list)
     ours: dict[str, str] = {}
-    for agent in node.agents.values():
+    for agent in _everyone(node):
         for peer, questions in agent.questions.by_peer.items():
             ours.setdefault(peer, peer if peer in node.agents else agent.name)
             for question in questions.values():
@@ -101,7 +102,8 @@ def _stalled(node: Node, person: bool) -> Iterator[tuple[str, str, str]]:
     for (to, cause), group in sorted(groups.items(), key=lambda each: -len(each[1])):
         stuck = _stuck(ours[to], to, group)
         text = f"{count(stuck.number, 'question')} to {to} stalled ({cause}){_oldest(stuck)}."
-        fix = f"{_FIXES[cause].format(to=to)} `antline cancel {stuck.id}` closes that question."
+        step = "`antline inbox me` has it." if node.agents.me and to == ME else _FIXES[cause]
+        fix = f"{step.format(to=to)} `antline cancel {stuck.id}` closes that question."
         why = wording.STALLS[cause][0].format(to=to)
         yield stuck.agent, f"{text} {why}", fix if person else "Tell your user."
 
@@ -138,6 +140,10 @@ def _set_aside(stuck: Stuck) -> tuple[str, str, str]:
         f"`antline cancel {stuck.id}` discards it."
     )
     return stuck.agent, text, fix
+
+
+def _everyone(node: Node) -> list[Agent]:
+    return [*node.agents.values(), *filter(None, [node.agents.me])]
 
 
 def _stuck(agent: str, peer: str, group: list[Question | Debt] | list[Message]) -> Stuck:
