@@ -100,6 +100,7 @@ async def test_a_flood_sends_a_handful_and_its_last_alert_counts_the_rest(crew):
     events = (await crew.call("report", since_s=60, cwd=str(crew.site.work)))["events"]
     assert [each["count"] for each in events if each["event"] == "mail"] == [1000]
 
+    await crew.call("cancel", agent="me")
     await crew.send("lead", "me", "After the lull.")
     assert len(await delivered(crew)) == 4 + alerts.AT_ONCE
 

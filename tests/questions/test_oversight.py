@@ -73,6 +73,18 @@ def test_each_state_is_shown_with_its_fix_until_a_person_has_acted(office, state
     assert not findings(office, code)
 
 
+def test_a_notice_calls_the_person_the_user_and_gives_them_no_models_advice(office):
+    office.agent("lead", overdue_s=0.1)
+    ask(office, to="me")
+    assert "no word from your user" in until(lambda: office.inbox("lead"))[0]
+    assert "antline inbox me" in findings(office, "question-stalled")[0]["fix"]
+    worker = Host(office, "worker")
+    ask(office, sender="me")
+    worker.woken()
+    worker.close()
+    assert until(lambda: office.inbox("me")[1:])[0].endswith("ended before it answered.")
+
+
 def test_the_findings_stay_few_however_much_has_stalled(site):
     names = [f"w{number}" for number in range(MOST + 3)]
     for name in ("lead", *names):

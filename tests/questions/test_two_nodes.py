@@ -213,6 +213,15 @@ def test_a_send_that_arrived_unconfirmed_is_shown_once_however_often_it_is_repea
     assert pair.here.send("lead", "worker", "Deploy.", "do", "yes")["message_id"] != question
 
 
+def test_a_question_that_was_cancelled_while_unconfirmed_can_be_asked_anew(pair, lead, worker):
+    pair.forth.state = "deaf"
+    first = lead.ask("worker")
+    pair.here.call("cancel", id=first)
+    pair.forth.state = "up"
+    second = lead.ask("worker")
+    assert [fate(pair.there, each) for each in (first, second)] == ["cancelled", "open"]
+
+
 def test_a_repeat_that_waits_gets_the_answer_and_says_that_it_was_a_repeat(pair, lead, worker):
     lead.prompted()
     pair.forth.state = "deaf"

@@ -92,7 +92,7 @@ class FollowUp:
             self._post(row, "cancellation", "cancelled", wording.CANCELLED_FOR_RECIPIENT)
         if row.direction != "in":
             self._handle(self._agents.remembered(row.sender), asking.closed, row.recipient, row.id)
-            self._post(row, "quiet-notice", "cancelled", wording.notice(row, "cancelled"))
+            self._post(row, "quiet-notice", "cancelled", self._notice(row, "cancelled"))
         if row.direction != "local" and tell_peer:
             self._tell_peer(row, StallNotice("cancelled"))
 
@@ -127,7 +127,11 @@ class FollowUp:
         asker, peer = self._agents.remembered(question.sender), question.recipient
         kind = self._handle(asker, asking.reported, peer, question.id, cause, seen)
         if kind and cause:
-            self._post(question, kind, cause, wording.notice(question, cause, words))
+            self._post(question, kind, cause, self._notice(question, cause, words))
+
+    def _notice(self, question: Message, cause: str, words: str = "") -> str:
+        me = self._agents.me
+        return wording.notice(question, cause, words, person=me.name if me else None)
 
     def _post(self, question: Message, kind: MailKind, cause: str, text: str) -> None:
         """Post a notice to the question's asker, or a cancellation to its recipient."""

@@ -33,7 +33,11 @@ class Repeats:
             return None
         # A repeat's success shows in the row before the disk, and an answer only on the disk.
         copies = row, self._ledger.get(row.seq)
-        return row if all(x and x.state in ("unconfirmed", "sending") for x in copies) else None
+        return row if all(x and _is_in_doubt(x) for x in copies) else None
+
+
+def _is_in_doubt(row: Message) -> bool:
+    return row.state in ("unconfirmed", "sending") and row.question != "cancelled"
 
 
 def _content(row: Message) -> Content:

@@ -92,23 +92,29 @@ def root_was_asked(by: str | None) -> str:
     return f"Stopped waiting, as {by} asks your root agent something. Finish, and report to it."
 
 
-def notice(question: Message, cause: str, last_words: str = "") -> str:
-    """For the question's asker, which may have been compacted since and know the id no more."""
-    text = _stall(f"Your question {quote(one_line(question.body, 60))}", question.recipient, cause)
+def notice(question: Message, cause: str, last_words: str = "", *, person: str | None) -> str:
+    """For the question's asker, which may have been compacted since and know the id no more.
+
+    `person` is the name that the person has here.
+    """
+    to = "your user" if question.recipient == person else question.recipient
+    text = _stall(f"Your question {quote(one_line(question.body, 60))}", to, cause)
+    if question.sender != person:
+        text += f" {STALLS[cause][1]}"
     if last_words and cause == "silent":
         return f"{text} Its last words, which it did not send: {quote(last_words)}"
     return text
 
 
 def _stall(subject: str, to: str, cause: str) -> str:
-    what, advice = STALLS[cause]
     fate = "been closed" if cause == "cancelled" else "stalled"
-    return f"{subject} has {fate} ({cause}). {what.format(to=to)} {advice}"
+    return f"{subject} has {fate} ({cause}). {STALLS[cause][0].format(to=to)}"
 
 
 def stall_in_result(to: str, cause: str, *, at_once: bool) -> str:
     """`at_once`: the rest of the result has said why."""
-    return STALLS[cause][1] if at_once else _stall("Your question", to, cause)
+    advice = STALLS[cause][1]
+    return advice if at_once else f"{_stall('Your question', to, cause)} {advice}"
 
 
 def stalled_unheard(question: Message, cause: str) -> str:

@@ -7,7 +7,7 @@ bodies have the last word, and those that it has yet to reach are read one by on
 import asyncio
 import re
 import sqlite3
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Generator, Sequence
 from contextlib import asynccontextmanager, closing
 from itertools import islice
 from typing import Any, NamedTuple
@@ -76,14 +76,17 @@ class Index:
     def _find(self, wanted: Filter, limit: int) -> list[Message]:
         words = [word.casefold() for word in wanted.words]
         address = f"{self._store.path.absolute().as_uri()}?mode=ro"
-        with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as db:
+        with (
+            closing(sqlite3.connect(address, uri=True, isolation_level=None)) as db,
+            closing(_candidates(db, wanted)) as candidates,
+        ):
             db.execute("BEGIN")
-            rows = (Message(*row) for row in _candidates(db, wanted))
+            rows = (Message(*row) for row in candidates)
             found = islice((row for row in rows if _holds(row.body, words)), limit)
             return sorted(found, key=lambda row: row.seq)
 
 
-def _candidates(db: sqlite3.Connection, wanted: Filter) -> Iterator[tuple[Any, ...]]:
+def _candidates(db: sqlite3.Connection, wanted: Filter) -> Generator[tuple[Any, ...]]:
     # A number is taken from the clock, in microseconds, a moment before its message's time.
     low = max(wanted.after, int(((wanted.since or 0) - 1) * 1e6))
     high = (wanted.before or 2**62) - 1
