@@ -1,11 +1,11 @@
 """Reading a key or a tool's argument as a path, and asking the file system which file it names."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
+from urllib.parse import unquote
 
 from antline.errors import InvalidInput
 from antline.field.claims import Target, is_url, plain
@@ -13,6 +13,7 @@ from antline.field.workspace import Worktree, same_folder, worktree_at
 from antline.text import quote
 
 MAX_PATH = 4096  # Linux's. Each folder in a path costs a system call.
+_FILE_URL = re.compile(r"file://(?:localhost)?(?:/(?=[a-z]:))?(.+)", re.IGNORECASE)
 
 
 class File:
@@ -34,7 +35,8 @@ class File:
     def target(self, top: Path | None = None) -> Target:
         """As seen from a folder that it is in, or from outside."""
         path = self.path.relative_to(top) if top else self.path
-        return Target(plain(path.as_posix()), self._caseless, self._inode)
+        text = path.as_posix().encode(errors="replace").decode()  # A name need not be UTF-8.
+        return Target(plain(text), self._caseless, self._inode)
 
     def enclosing(self) -> Iterator[tuple[Path, Worktree | None]]:
         """Itself and each folder that it is in, with the worktree whose top that is."""
@@ -54,8 +56,8 @@ def can_be_a_path(text: str) -> bool:
 
 def readings(key: str, cwd: Path, worktree: Worktree) -> list[File]:
     """The files that a claim's key may mean: two if it is ambiguous, and none if it is no path."""
-    if key.lower().startswith("file://"):
-        key = url2pathname(urlsplit(key.replace("[", "%5B")).path)
+    if url := _FILE_URL.fullmatch(key):
+        key = unquote(url[1])
     if is_url(key) or not can_be_a_path(key):
         return []
     key = key.replace("\\", "/")
