@@ -75,9 +75,11 @@ class Agent:
 
     @property
     def provider(self) -> Provider:
+        if not self.guards.failures:
+            return "ok"
         if retry := self.retry:
             return "retrying" if retry.left(self.now) else "ok"
-        return "failed" if self.guards.failures else "ok"
+        return "failed"
 
     def is_at_work(self, now: float) -> bool:
         """Whether a turn is getting on, or may be once its session is back."""
@@ -100,10 +102,11 @@ class Agent:
 
     def session_for(self, route: str | None) -> SessionState | None:
         """The session that `route` names, else the newest that can take mail."""
+        if len(self.roots) < 2:
+            return self.roots[0] if self.roots else None
         return max(
             reversed(self.roots),
             key=lambda each: (each.responsive, each.id == route, each.wakeable),
-            default=None,
         )
 
     def awaits_return(self, route: str | None) -> bool:

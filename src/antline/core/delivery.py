@@ -14,7 +14,7 @@ from antline.core.deadline import Deadline
 from antline.core.effects import Discarded, Wait, WaitEnded
 from antline.core.message import QUIET_KINDS, Lane, Message
 from antline.core.policy import AWAITED, FETCHED, JOINED, Decision
-from antline.core.questions import Stall
+from antline.core.questions import Debt, Stall
 from antline.core.session import SessionState, Turn
 from antline.errors import NotAllowed
 from antline.protocol.adapters import TEXT_LIMIT
@@ -52,13 +52,13 @@ def arrived(agent: Agent, message: Message) -> Arrival:
     if message.kind == "person":
         guards.release(agent)
     asking.arrived(agent, message)
-    if not agent.mailbox.has(message.lane, message.seq):  # A notice that is out of date already.
+    if message.cause and not agent.mailbox.has(message.lane, message.seq):  # Out of date already.
         return Arrival(AWAITED)
     stalled = owing.arrived(agent, message) if message.question else None
     if wait := agent.waits.get((message.sender, message.ref)):
         _end_with(agent, wait, message)
     for wait in list(agent.waits.values()) if message.question else ():
-        _give_way(agent, wait, [message])
+        _give_way(agent, wait, [agent.debts.all[message.seq]])
     if message.seq in agent.mailbox.loans:
         return Arrival(AWAITED)
     if not (session := agent.session_for(message.route)):
@@ -128,9 +128,7 @@ def begin_wait(agent: Agent, wait: Wait) -> None:
     """It ends with a WaitEnded effect, or `end_wait`. Raises NotAllowed past the cap on fetches."""
     spend_fetch(agent, wait.session)  # At once, as calls may run side by side.
     agent.waits[wait.peer, wait.question] = wait
-    unseen = (debt.seq for debt in agent.debts.all.values() if debt.stage == "unseen")
-    if wait.hosted:
-        _give_way(agent, wait, _read(agent, unseen))
+    _give_way(agent, wait, agent.debts.all.values())
 
 
 def end_wait(agent: Agent, wait: Wait) -> None:
@@ -227,16 +225,16 @@ def _fits_next_step(agent: Agent, session: SessionState, message: Message) -> bo
     return message.seq in seqs and message.seq in _fill(agent, _read(agent, seqs), room).receipts
 
 
-def _give_way(agent: Agent, wait: Wait, questions: Iterable[Message]) -> None:
+def _give_way(agent: Agent, wait: Wait, debts: Iterable[Debt]) -> None:
     """End a model's wait if it is asked something meanwhile, so that no two wait on each other."""
     if not (wait.hosted and wait.session):
         return
-    for question in questions:
-        ours = agent.session_for(question.route) is wait.session.root
-        if question.sender == wait.peer or (ours and agent.lists(question.lane)):
+    for debt in (each for each in debts if each.stage == "unseen"):
+        ours = agent.session_for(debt.lane.route) is wait.session.root
+        if debt.asker == wait.peer or (ours and agent.lists(debt.lane)):
             # A subagent has no inbox, and its root may be waiting for it.
-            takes_it = wait.session.is_root and question.seq not in agent.mailbox.loans
-            _end_with(agent, wait, question if takes_it else None, question.sender)
+            question = agent.read(debt.seq) if wait.session.is_root else None
+            _end_with(agent, wait, question, debt.asker)
             return
 
 

@@ -1,6 +1,6 @@
 """Applying an event: deadlines that have passed come first, and the policy has the last word."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
 from antline.core import asking, lifecycle, owing
@@ -47,18 +47,14 @@ def tick(agent: Agent) -> None:
 
 def next_deadline(agent: Agent) -> float | None:
     """In seconds from the latest event. None if the agent needs no timer."""
-    return min((deadline.left(agent.now) for deadline in _deadlines(agent)), default=None)
-
-
-def _deadlines(agent: Agent) -> Iterator[Deadline]:
-    yield from (session.deadline for session in agent.sessions if session.deadline)
-    yield from agent.mailbox.due.values()
-    if agent.mailbox.lanes and (budget := agent.note_budget):
-        yield budget
-    if (retry := agent.retry) and retry.left(agent.now):
-        yield retry
+    deadlines = [session.deadline for session in agent.sessions if session.deadline]
+    deadlines += agent.mailbox.due.values()
+    if agent.roots:
+        waits = agent.note_budget if agent.mailbox.lanes else None, agent.retry
+        deadlines += [each for each in waits if each and each.left(agent.now)]
     if agent.questions.quiet and (overdue := asking.deadline(agent)):
-        yield overdue
+        deadlines.append(overdue)
+    return min(each.left(agent.now) for each in deadlines) if deadlines else None
 
 
 def _expire(agent: Agent) -> None:
@@ -95,7 +91,8 @@ def _review(agent: Agent) -> None:
     if not (agent.roots and agent.mailbox.lanes):
         agent.reviewed = None
         return
-    if lanes := new_lanes if _circumstances(agent) == agent.reviewed else agent.mailbox.lanes:
+    unchanged = agent.reviewed is not None and agent.reviewed == _circumstances(agent)
+    if lanes := new_lanes if unchanged else agent.mailbox.lanes:
         for lane in lanes:
             _act_on(agent, lane)
         agent.reviewed = _circumstances(agent)

@@ -56,7 +56,7 @@ class Mailbox:
     def take_new_lanes(self) -> list[Lane]:
         """The lanes that have come into being since the last call."""
         lanes, self._new_lanes = self._new_lanes, []
-        return [lane for lane in lanes if lane in self.lanes]
+        return lanes and [lane for lane in lanes if lane in self.lanes]
 
     def lend(self, lane: Lane, seq: int, decision: Decision, to: SessionState | Deadline) -> bool:
         """False if the message is not waiting in that lane."""

@@ -98,7 +98,9 @@ class Message(msgspec.Struct, gc=False):
     @property
     def is_answer(self) -> bool:
         """Whether it answers the message in its ref. One that asks back does not."""
-        return bool(self.ref) and self.reply != "yes" and not self.is_notice
+        if not self.ref or self.reply == "yes":
+            return False
+        return not self.is_notice and self.kind != "broadcast"
 
     def was_sent(self, by: str, to: str) -> bool:
         """Whether our own agent `by` wrote this to `to`."""

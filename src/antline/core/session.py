@@ -6,7 +6,7 @@ ours. Each move ends the deadline of the phase that it leaves.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from enum import Enum
+from enum import StrEnum
 from typing import Literal
 
 from antline.core.deadline import Deadline
@@ -20,7 +20,7 @@ SILENCE_S = 300  # Where a host reports no turns, one is taken to end with this.
 REFILL_S = 120  # There, a fetch is also earned back in this time: too slowly to sustain a loop.
 
 
-class Phase(Enum):
+class Phase(StrEnum):
     IDLE = "idle"
     WAKING = "waking"  # Its host was told to start a turn.
     IN_TURN = "in a turn"
@@ -32,7 +32,7 @@ class Phase(Enum):
     AWAY = "away"  # Its link or the node went down, and it may yet open again.
 
 
-class Input(Enum):
+class Input(StrEnum):
     WAKE = "mail may wake it"
     STEP = "a step"
     REST = "the host is idle"
@@ -96,6 +96,8 @@ TRANSITIONS = {
         Input.DISCONNECT: Phase.AWAY,
     },
 }
+_BLOCKED = Phase.BLOCKED, Phase.STUCK
+_UNRESPONSIVE = Phase.UNRESPONSIVE, Phase.HUNG
 
 # Who began a turn. It is unknown for one that was under way when its session opened.
 Cause = Literal["mail", "person", "host", "unknown"]
@@ -156,7 +158,7 @@ class SessionState:
 
     @property
     def blocked(self) -> bool:
-        return self.phase in (Phase.BLOCKED, Phase.STUCK)
+        return self.phase in _BLOCKED
 
     @property
     def attended(self) -> bool:
@@ -165,7 +167,7 @@ class SessionState:
 
     @property
     def responsive(self) -> bool:
-        return self.phase not in (Phase.UNRESPONSIVE, Phase.HUNG)
+        return self.phase not in _UNRESPONSIVE
 
     @property
     def wakeable(self) -> bool:

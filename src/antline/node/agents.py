@@ -44,6 +44,9 @@ class Agents(Mapping[str, Agent]):
             raise KeyError(name)
         return self._ever[name]
 
+    def __contains__(self, name: object) -> bool:
+        return name in self.tables
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.tables)
 
@@ -62,7 +65,7 @@ class Agents(Mapping[str, Agent]):
 
     def find(self, name: str) -> Agent | None:
         """An agent, or the person."""
-        return self.get(name) or (self.me if name == ME else None)
+        return self._ever[name] if name in self.tables else self.me if name == ME else None
 
     def signer(self, name: str) -> tuple[str, SigningKey]:
         """The name and the key under which an agent, or the person, writes to other nodes."""

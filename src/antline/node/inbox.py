@@ -74,7 +74,9 @@ class Inbox:
         if recipients[0].is_person:
             envelope = replace(envelope, to=ME)
         # A refusal is final, and a host may be a moment from coming back.
-        await self._changes.until(lambda: all(x.takes_mail or not x.away for x in recipients))
+        for agent in recipients:
+            while agent.away and not agent.takes_mail:
+                await self._changes.after(self._changes.version)
         # From here to the write there is no await, so a concurrent copy cannot slip past.
         digest = int.from_bytes(hashlib.sha256(letter.text.encode()).digest()[:8], signed=True)
         same_id = self._ledger.with_id(envelope.id)
@@ -136,16 +138,21 @@ class Inbox:
 
     def _implied_ref(self, envelope: Envelope, same_id: list[Message], notice: bool) -> str | None:
         """Some peers answer under our own id, and some never show their model our id at all."""
-        if any(earlier.was_sent(envelope.to, envelope.sender) for earlier in same_id):
+        sender, agent = envelope.sender, self._agents.find(envelope.to)
+        if same_id and any(earlier.was_sent(envelope.to, sender) for earlier in same_id):
             return envelope.id
-        agent = self._agents.find(envelope.to)
-        if agent and envelope.action == "info" and envelope.reply != "yes" and not notice:
-            only = agent.questions.by_peer.get(envelope.sender) and self._handle(
-                agent, asking.only_one_to, envelope.sender
-            )
-            if only and (peer := self._peers.get(envelope.sender)) and not peer.is_antline:
-                return only
-        return None
+        if not (agent and agent.questions.by_peer.get(sender)):
+            return None
+        peer = self._peers.get(sender)
+        if (
+            notice
+            or envelope.action == "do"
+            or envelope.reply == "yes"
+            or not peer
+            or peer.is_antline
+        ):
+            return None
+        return self._handle(agent, asking.only_one_to, sender)
 
     async def _take_notice(self, message: Message, parents: list[Message]) -> bool:
         """True if it is word of a question between its sender and its recipient. Then it is not
@@ -217,13 +224,14 @@ class Inbox:
         return Refusal(503, "unreachable", reason, durable=self.durable_route)
 
     async def _commit(self, messages: list[Message], also: list[Statement]) -> None:
-        for message in messages:
-            self._committing[message.recipient, room_of(message.lane)] += 1
+        rooms = [(message.recipient, room_of(message.lane)) for message in messages]
+        for room in rooms:
+            self._committing[room] += 1
         try:
             await self._ledger.add(messages, *also)
         finally:
-            for message in messages:
-                self._committing[message.recipient, room_of(message.lane)] -= 1
+            for room in rooms:
+                self._committing[room] -= 1
 
 
 def _answer(

@@ -78,7 +78,9 @@ class Ledger:
         """Senders choose ids, so several messages may share one."""
         if not message_id:
             return []
-        found = self._select(sql.BY_ID, message_id)
+        # Most ids are new, and a query costs more for each column that it could return.
+        is_known = self._store.read(sql.HAS_ID, message_id)
+        found = self._select(sql.BY_ID, message_id) if is_known else []
         if commits := self._uncommitted.get(message_id):
             stored = {message.seq for message in found}
             found += [row for rows in commits.values() for row in rows if row.seq not in stored]
