@@ -20,11 +20,13 @@ class ClaimFile(Mirror):
         super().__init__("workspace", outside_git, workspace)
         self._in_git = False
         self._dot_git = str(workspace / ".git")
+        self._dot_git_stamp = stamp(self._dot_git)
         self._move_into_git()
 
     def refresh(self, now: float) -> None:
         # A team may start in an empty folder, and run `git init` later.
-        if not self._in_git and os.path.exists(self._dot_git):
+        if not self._in_git and (found := stamp(self._dot_git)) != self._dot_git_stamp:
+            self._dot_git_stamp = found
             self._move_into_git()
         super().refresh(now)
 

@@ -38,8 +38,12 @@ class LocalBoard(Board):
         return (self.claim_file if trace.claim else self.notes).file_of(trace)
 
     def refresh(self, now: float) -> None:
-        self.notes.refresh(now)
         self.claim_file.refresh(now)
+        self.refresh_notes(now)
+
+    def refresh_notes(self, now: float) -> None:
+        """The rest of `refresh`, for when the claim file has just been read for another board."""
+        self.notes.refresh(now)
         if self.notes.claims.by_holder:
             with suppress(StoreFailed), self.claim_file.locked_if_free() as is_locked:
                 if is_locked:

@@ -77,7 +77,8 @@ class Boards:
         if (board := self.workspaces.get(root)) is None:
             board = self.workspaces[root] = self._open_workspace(root)
             self._recent.append(board)
-        self._refresh(board)
+        board.refresh(time.time())
+        self.claims.watch(board.claim_file)
         return board
 
     def may_have_claims(self, folder: Path, worktree: Worktree | None) -> bool:
@@ -157,13 +158,15 @@ class Boards:
     def _folder(self, project: Path) -> MirrorFolder:
         return MirrorFolder(project, self.settings.directory)
 
-    def _refresh(self, board: Board) -> None:
-        board.refresh(time.time())
-        if isinstance(board, LocalBoard):
-            self.claims.watch(board.claim_file)
-
     def _fresh(self, local: Iterable[Board]) -> list[Board]:
         boards = [*local, self.fleet.board] if self.fleet.board else list(local)
+        now, just_read = time.time(), None
         for board in boards:
-            self._refresh(board)
+            if not isinstance(board, LocalBoard):
+                board.refresh(now)
+            elif board.claim_file is just_read:  # Every step comes here, so each stat counts.
+                board.refresh_notes(now)
+            else:
+                board.refresh(now)
+                self.claims.watch(just_read := board.claim_file)
         return boards
