@@ -33,11 +33,14 @@ def test_a_stalled_question_is_shown_everywhere_with_cause_and_fix_until_it_is_c
     worker.close()
     why = "worker's session ended before it answered."
     assert f"question stalled (gone): {why}" in office.cli("log", "--open").stdout
-    assert "question stalled (gone)" in office.cli("thread", question).stdout
+    until(lambda: office.inbox("lead"))
+    thread = office.cli("thread", question).stdout
+    assert "question stalled (gone)" in thread and f"ref {question} (notice)" in thread
     for command in (["status"], ["doctor", "--offline"]):
         shown = office.cli(*command).stdout
         assert f"1 question to worker stalled (gone): {question}" in shown
         assert f"`antline cancel {question}`" in shown
+    assert "Some work has not come back." in shown
     assert 'antline_agent_stalled_questions{agent="worker",cause="gone"} 1' in metrics(office)
     assert office.status("lead")["awaits"] == {"open": 0, "stalled": {"gone": 1}}
 
@@ -77,6 +80,7 @@ def test_a_notice_calls_the_person_the_user_and_gives_them_no_models_advice(offi
     office.agent("lead", overdue_s=0.1)
     ask(office, to="me")
     assert "no word from your user" in until(lambda: office.inbox("lead"))[0]
+    assert office.log()[0]["why"] == "it waits for you"
     assert "antline inbox me" in findings(office, "question-stalled")[0]["fix"]
     worker = Host(office, "worker")
     ask(office, sender="me")

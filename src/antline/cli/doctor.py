@@ -51,7 +51,10 @@ def doctor_command(offline: bool, alert: bool, as_json: bool) -> None:
         sys.exit(1)
     if not as_json:
         warnings = f" {count(warned, 'warning')}." if warned else ""
-        console.print(Text.assemble("\n", plain("Nothing blocks delivery.", "green"), warnings))
+        verdict = plain("Nothing blocks delivery.", "green")
+        if any(each.check == "mail" and each.level == "warn" for each in findings):
+            verdict = plain("Some work has not come back.", "yellow")
+        console.print(Text.assemble("\n", verdict, warnings))
 
 
 def _examine(home: Home, **options: bool) -> Iterator[Finding]:

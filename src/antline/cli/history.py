@@ -150,6 +150,7 @@ def _excerpt(message: Message, words: Sequence[str]) -> str:
 def _render(message: Message, body: str) -> str:
     tokens = f"{message['action']}/{message['reply']} {message['id']}"
     tokens += f" ref {message['ref']}" if message["ref"] else ""
+    tokens += " (notice)" if message.get("notice") else ""
     head = f"{_when(message['at'])} {_route(message)} {_style(tokens, dim=True)}"
     return f"{head}\n{printable(block_quote(body))}\n  {_outcome(message)}"
 

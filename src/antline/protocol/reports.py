@@ -117,6 +117,7 @@ class MessageReport(Struct, frozen=True, omit_defaults=True):
     question: str | None
     cause: str | None
     stall: str | None = None  # A stalled question's cause, in words.
+    notice: bool = False  # It is a node's word on a question, and not its sender's.
     clipped: bool = False
 
 

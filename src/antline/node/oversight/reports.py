@@ -32,6 +32,7 @@ FAILURES = {
     "dropped": "the recipient's node said OK, but dropped it",
     "failure-notice": "the recipient's node took it, and reported a failure later",
 }
+_REASONS = REASONS | {"for-the-person": "it waits for you"}
 # For a message that has no reason.
 STATES = {
     "sending": "the recipient's node has not answered yet",
@@ -175,10 +176,12 @@ def message_report(node: Node, message: Message) -> MessageReport:
     if message.state == "pending" and (agent := node.agents.find(message.recipient)):
         loan = agent.mailbox.loans.get(message.seq)
         mode, reason = loan.decision if loan else _verdict(agent, message.lane)
+        if agent.is_person:
+            mode, reason = None, "for-the-person"
     stall = None
     if message.question == "stalled" and message.cause:
         stall = wording.STALLS[message.cause][0].format(to=message.recipient)
-    words = FAILURES if message.state == "failed" else REASONS
+    words = FAILURES if message.state == "failed" else _REASONS
     return MessageReport(
         *(message.id, message.sender, message.action, message.reply, message.ref, message.body),
         seq=message.seq,
@@ -192,4 +195,5 @@ def message_report(node: Node, message: Message) -> MessageReport:
         question=message.question,
         cause=message.cause,
         stall=stall,
+        notice=message.is_notice,
     )

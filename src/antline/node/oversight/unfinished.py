@@ -24,7 +24,7 @@ _FIXES = {
     "blocked": "Answer the prompt in {to}'s session.",
     "stopped": "Write to {to}, or run `antline resume {to}` on its node.",
     "overdue": "Look at {to}'s session, and at `antline doctor` on its node.",
-    "gone": "Start {to} again, and it is told what it owes.",
+    "gone": "Start {to} if it is offline, and write to it. It is told what it owes.",
     "silent": "Look at {to}'s session, and tell it to answer with mesh_send.",
     "error": "`antline status` on {to}'s node has the error.",
 }
