@@ -77,7 +77,10 @@ class Outbox:
             owed = self._handle(agent, owing.sending, session, to, envelope.ref)
             if len(owed) > 1:
                 ids = ", ".join(owed[:8])
-                notes.append(f"It answers none of {to}'s open questions. Give one as ref: {ids}.")
+                notes.append(
+                    f"With no ref, your message answers none of {to}'s questions. "
+                    f"If it was an answer, send it again with one as ref: {ids}."
+                )
             elif owed and not call.ref:
                 envelope = replace(envelope, ref=owed[0])
                 notes.append(f"Sent as your answer to {owed[0]}.")

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Concatenate, ParamSpec, TypeVar
@@ -24,7 +25,8 @@ class Runner:
         self.on_session: Callable[[Agent, effects.OnSession], None]
         # And those that concern a message. `FollowUp` sets it.
         self.on_mail: Callable[[Agent, effects.OnMail], None]
-        self._closed = False
+        self._closed = self._carrying_out = False
+        self._due: deque[tuple[Agent, effects.Effect]] = deque()
         self._store = store
         self._changes = changes
         self._loop = asyncio.get_running_loop()
@@ -42,11 +44,11 @@ class Runner:
         try:
             return machine.handle(agent, time.time(), event, *arguments, **options)
         finally:
-            due, agent.effects = agent.effects, []
-            for effect in due:
-                self._carry_out(agent, effect)
+            self._due.extend((agent, effect) for effect in agent.effects)
+            agent.effects = []
             self._set_timer(agent)
             self._changes.note()
+            self._carry_out_due()
 
     @contextmanager
     def waiting(
@@ -65,6 +67,17 @@ class Runner:
         self._closed = True
         for timer in self._timers.values():
             timer.cancel()
+
+    def _carry_out_due(self) -> None:
+        """An effect may cause events. Their effects join the queue, so the stack stays flat."""
+        if self._carrying_out:
+            return
+        self._carrying_out = True
+        try:
+            while self._due:
+                self._carry_out(*self._due.popleft())
+        finally:
+            self._carrying_out = False
 
     def _carry_out(self, agent: Agent, effect: effects.Effect) -> None:
         match effect:

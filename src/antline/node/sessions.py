@@ -88,9 +88,10 @@ class Sessions:
             connection.push(Reconfigured(""))
 
     def tell_person(self, event: str, names: Sequence[str], text: str) -> None:
-        """Alert the person about the first of these agents, in the first terminal among them."""
-        self.on_alert(event, names[0], text)
-        agents = filter(None, map(self._agents.get, names))
+        """Alert the person about the first of these agents, in their terminal or else in any."""
+        if self.on_alert(event, names[0], text):  # It is one of a flood.
+            return
+        agents = filter(None, map(self._agents.get, (*names, *self._agents)))
         if state := next(filter(None, (agent.session_for(None) for agent in agents)), None):
             self[state].connection.push(Notice(state.id, text))
 
