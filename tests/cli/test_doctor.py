@@ -56,7 +56,7 @@ def test_a_healthy_node_passes_every_check(site, new_site):
     DshRig(site, "ada").start().turn("desk")
     report = Report(site)
     assert {each["level"] for each in report.findings} == {"ok"}
-    checks = "settings node port store keys agents adapters peers clock registry nats"
+    checks = "settings node port store keys agents adapters mail alerts peers clock registry nats"
     assert [each["check"] for each in report.findings] == checks.split()
     assert "dsh has 1 session" in report["adapters"]
     assert site.cli("doctor").stdout.endswith("Nothing blocks delivery.\n")
