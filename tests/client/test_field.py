@@ -17,6 +17,17 @@ def test_a_trace_is_left_in_the_workspace_read_and_cleared(site, ada):
         assert (nobody.clear("db"), nobody.clear("db")) == (True, False)
 
 
+def test_an_edit_is_refused_while_another_holds_the_file(site, ada):
+    with Client("lily") as lily:
+        lily.leave("src", "Moving it all", claim=True)
+        lily.check_edit("src/a.py")
+        ada.check_edit("README.md")
+        with pytest.raises(ClaimHeld, match=r"lily.*Moving it all"):
+            ada.check_edit("README.md", site.work / "src" / "a.py")
+        site.stop()
+        ada.check_edit("src/a.py")
+
+
 def test_text_past_a_limit_is_refused(ada):
     with pytest.raises(InvalidInput, match="160"):
         ada.leave("db", "x" * 161)

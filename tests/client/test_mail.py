@@ -63,6 +63,36 @@ async def test_break_repeats_a_message_unless_it_is_done(site):
         assert (first, site.inbox("ada")) == (second, [])
 
 
+@pytest.mark.parametrize("source", ["mail", "inbox"])
+async def test_a_message_that_ends_three_runs_of_a_script_is_set_aside(site, source):
+    async def serve():
+        async with AsyncClient("ada", turns=100) as ada:
+            async for message in ada.mail(timeout=0) if source == "mail" else ada.inbox():
+                served.append(1 // int(message.body))
+
+    site.agent("ada", offline="keep").start()
+    served = []
+    for text in "101":
+        site.send("lily", "ada", text, "do")
+    for _ in range(3):
+        with pytest.raises(ZeroDivisionError):
+            await serve()
+    await serve()
+    assert (served, [row["state"] for row in site.log()]) == ([1, 1], ["seen", "set-aside", "seen"])
+
+
+async def test_mail_behind_a_message_that_was_done_is_not_blamed(site):
+    site.agent("ada", offline="keep", runaway_limit=100).start()
+    for text in "abc":
+        site.send("lily", "ada", text, "do")
+    async with AsyncClient("ada") as ada:
+        assert [message.body async for message in ada.mail(limit=1)] == ["a"]
+        async for message in ada.mail():
+            await ada.done(message)
+            break
+    assert (site.inbox("ada"), site.sql("SELECT sum(tries) FROM messages")) == (["c"], [(0,)])
+
+
 def test_a_script_that_is_killed_in_the_loops_body_gets_the_message_again(site):
     site.agent("ada", offline="keep").start().send("lily", "ada", "Keep this.", "do")
     process = script(

@@ -20,7 +20,7 @@ from antline import (
     SendFailed,
 )
 from tests.rigs.eventually import eventually
-from tests.rigs.waiting import until
+from tests.rigs.waiting import free_port, until
 
 
 def test_importing_antline_loads_nothing_else():
@@ -112,6 +112,28 @@ def test_a_question_that_would_not_be_waited_for_is_not_sent(site, ada, timeout)
     with pytest.raises(InvalidInput, match="timeout"):
         ada.ask("lily", "Well?", timeout=timeout)
     assert site.log() == []
+
+
+@pytest.mark.parametrize("cause", ["gone", "cancelled"])
+async def test_a_question_that_was_dropped_raises_at_once_with_the_cause(site, cause):
+    async with AsyncClient("lily") as lily, AsyncClient("ada") as ada:
+        asking = asyncio.create_task(lily.ask("ada", "Well?", timeout=600))
+        (question,) = [message async for message in ada.mail(limit=1)]
+        if cause == "gone":
+            await ada.__aexit__()
+        else:
+            site.call("cancel", id=question.id)
+        with pytest.raises(NoReply) as raised:
+            await asyncio.wait_for(asking, 30)
+        assert raised.value.cause == cause
+        assert [message async for message in lily.inbox()] == []
+
+
+def test_an_answer_to_a_node_that_is_down_is_queued_and_raises_nothing(site, ada):
+    site.agent("ada", wake=["bob"])
+    bob = site.outsider("bob", f"http://127.0.0.1:{free_port()}/mesh/receive")
+    bob.send("ada", "Well?", action="do", reply="yes")
+    assert [ada.reply(question, "Yes.").state for question in ada.mail(limit=1)] == ["queued"]
 
 
 def test_a_paused_agent_gets_no_replies(site, ada, echo):

@@ -50,7 +50,7 @@ def test_the_echo_script_serves_on_while_an_askers_node_is_down(new_site):
     assert script.poll() is None
 
 
-@pytest.mark.parametrize("poison", ["die"])
+@pytest.mark.parametrize("poison", ["raise", "die"])
 def test_a_message_that_keeps_failing_is_set_aside_across_restarts(site, poison):
     site.agent("fragile", wake=["lead"], offline="keep", runaway_limit=10)
     site.agent("lead", wake=["fragile"], offline="keep").start()

@@ -2,19 +2,20 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator
 from contextlib import AsyncExitStack, aclosing
 from typing import Any, Self
 
 from msgspec import convert
 
-from antline.client.options import Options, save_agent
+from antline.client.options import Options, prepare
+from antline.client.person import PersonReceiver
 from antline.client.receiver import Receiver, log
-from antline.client.values import Message, NoReply, Peer, SendFailed, Sent, Trace
+from antline.client.values import Message, NoReply, Peer, SendFailed, Sent, Trace, messages_of
 from antline.core.message import Action, Reply
 from antline.door.link import Link
 from antline.door.session import LentResult
-from antline.errors import InvalidInput, from_code
+from antline.errors import ClaimHeld, InvalidInput, from_code
 from antline.field.trace import Kind
 from antline.home import Home
 from antline.settings import Scope
@@ -28,22 +29,20 @@ class AsyncClient(Options):
     """A script as an agent. Use it as `async with AsyncClient("ada") as ada`."""
 
     _receiver: Receiver | None = None
-    _recount = False  # The next fetch is the first for the message in hand.
 
     async def __aenter__(self) -> Self:
         """Starts the node if none runs. Raises NodeUnavailable if that cannot be done."""
         if self._receiver:
             raise InvalidInput(CONNECTED)
         home, name = Home(self.home), self.name or os.environ.get("ANTLINE_AGENT")
-        await asyncio.to_thread(save_agent, self, home, name)
+        is_person = await asyncio.to_thread(prepare, self, home, name)
         async with AsyncExitStack() as closing:
             link = await closing.enter_async_context(Link("python", home))
             if not link.connected:
                 raise link.unreachable()
-            receiver = Receiver(link, self, name)
+            receiver = (PersonReceiver if is_person else Receiver)(link, self, name)
             await receiver.session.open()
-            closing.push_async_callback(receiver.session.close)
-            closing.callback(receiver.close)
+            closing.push_async_callback(receiver.close)
             self._receiver, self._closing = receiver, closing.pop_all()
         self.name = receiver.session.agent or self.name
         return self
@@ -72,7 +71,10 @@ class AsyncClient(Options):
         ref: str | None = None,
         session: str | None = None,
     ) -> Sent:
-        """Return once the message is on the recipient's disk; otherwise raise SendFailed."""
+        """Return once the message is on the recipient's disk; otherwise raise SendFailed.
+
+        An answer that was asked for is "queued" instead, if the asker's node is down.
+        """
         call = {"agent": to, "action": action, "reply": reply, "ref": ref, "session": session}
         return (await self._send(text, call))[0]
 
@@ -92,55 +94,38 @@ class AsyncClient(Options):
         ref: str | None = None,
         session: str | None = None,
     ) -> Message:
-        """Send, and return the reply. Raises SendFailed, or NoReply after `timeout` seconds."""
+        """Send, and return the reply. Raises SendFailed, or NoReply after `timeout` seconds.
+
+        NoReply comes sooner, with a `cause`, once the recipient has dropped the question.
+        """
         if not timeout:  # The tool would take that for "do not wait".
             raise InvalidInput("timeout must be a number of seconds, above 0 and up to 600.")
         call = {"agent": to, "action": action, "reply": "yes", "ref": ref, "session": session}
         sent, result = await self._send(
-            text, call | {"wait": timeout}, new_turn=self._counts_anew()
+            text, call | {"wait": timeout}, new_turn=self.receiver.counts_anew()
         )
         if "reply" not in result.data:
             raise NoReply(sent)
-        return _messages([result.data["reply"]], result.receipts)[0]
+        return messages_of([result.data["reply"]], result.receipts)[0]
 
-    async def mail(
+    def mail(
         self, *, limit: int | None = None, timeout: float | None = None
     ) -> AsyncGenerator[Message]:
         """Wait for mail that wakes the agent: the wake list, pause and the breaker apply.
 
         A message is confirmed when the loop comes back for the next. After an exception or a
-        `break` it is given again, unless `done` was called. The loop ends by itself after `limit`
-        messages, or `timeout` seconds without any.
+        `break` it is given again, three times in all, unless `done` was called. The loop ends by
+        itself after `limit` messages, or `timeout` seconds without any.
         """
-        if limit is not None and limit < 1:
-            return
-        given = 0
-        async with aclosing(self.receiver.wakes(bodies=True, timeout=timeout)) as wakes:
-            async for context in wakes:
-                for message in _messages(context.messages, context.receipts):
-                    self._recount = True
-                    yield message
-                    await self.done(message)
-                    if (given := given + 1) == limit:
-                        return
+        return self._confirming(self.receiver.mail(timeout), limit)
 
-    async def inbox(self) -> AsyncGenerator[Message]:
+    def inbox(self) -> AsyncGenerator[Message]:
         """Fetch what is waiting now, from any sender, and confirm it as `mail` does."""
-        session = self.receiver.session
-        await self.receiver.take_mail()
-        while (batch := await session.tool("mesh_inbox", {}, new_turn=self._counts_anew())).data:
-            try:
-                with session.keeping(batch):
-                    for message in _messages(batch.data, batch.receipts):
-                        yield message
-                        await self.done(message)
-            except BaseException:
-                await session.idle_if_no_turn()
-                raise
+        return self._confirming(self.receiver.inbox(), None)
 
     async def done(self, message: Message) -> None:
         """Confirm a message now, so that it is not given again if the loop is left."""
-        await self.receiver.session.confirm([message.receipt])
+        await self.receiver.confirm(message)
 
     async def person_spoke(self) -> None:
         """Release the breaker. Call it for a person's input, never for a model's or a peer's."""
@@ -191,6 +176,25 @@ class AsyncClient(Options):
             (await self._tool("stigmergy_clear", {"key": key, "scope": scope})).data["cleared"]
         )
 
+    async def check_edit(self, *paths: str | os.PathLike[str]) -> None:
+        """Raise ClaimHeld if another's claim covers any of these files, named from `cwd`.
+
+        Call it before each edit. If the node is down, it lets the edit go on.
+        """
+        if isinstance(self.receiver, PersonReceiver):
+            raise InvalidInput("Claims hold back agents, and this client is the person.")
+        if refusal := await self.receiver.session.edit_refusal(map(os.fsdecode, paths)):
+            raise ClaimHeld(refusal)
+
+    async def _confirming(
+        self, source: AsyncGenerator[Message], limit: int | None
+    ) -> AsyncGenerator[Message]:
+        async with aclosing(source):
+            while (limit is None or limit > 0) and (message := await anext(source, None)):
+                yield message
+                await self.done(message)
+                limit = limit and limit - 1
+
     async def _tool(self, name: str, arguments: dict[str, Any], **options: bool) -> LentResult:
         for key, value in arguments.items():
             for each in value if isinstance(value, tuple) else [value]:
@@ -209,13 +213,3 @@ class AsyncClient(Options):
         if sent.state == "error" or sent.status == "partial":
             raise SendFailed(sent)
         return sent, result
-
-    def _counts_anew(self) -> bool:
-        """The cap on fetches is for the work on one message. Outside a turn there is none."""
-        anew, self._recount = self._recount or not self.receiver.session.busy, False
-        return anew
-
-
-def _messages(rows: Sequence[dict[str, Any]], receipts: Sequence[int]) -> list[Message]:
-    pairs = zip(rows, receipts, strict=True)
-    return [convert(row | {"receipt": receipt}, Message) for row, receipt in pairs]

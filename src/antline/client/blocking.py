@@ -77,6 +77,7 @@ class Client(Options):
     leave = _call(AsyncClient.leave)
     read = _call(AsyncClient.read)
     clear = _call(AsyncClient.clear)
+    check_edit = _call(AsyncClient.check_edit)
 
     def __enter__(self) -> Self:
         if self._loop:

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from antline import settings
 from antline.errors import InvalidInput
 from antline.home import Home
+from antline.shell import require_person
 
 
 @dataclass(eq=False)
@@ -14,7 +15,7 @@ class Options:
     """The arguments of Client and AsyncClient."""
 
     name: str | None = None
-    """The agent, which is added if it is new. Default: ANTLINE_AGENT, then the binding rules."""
+    """The agent, added if it is new, or "me". Default: ANTLINE_AGENT, then the binding rules."""
     _: KW_ONLY
     wake: Sequence[str] | None = None
     """The peers whose mail `mail()` yields. This and the next two are saved in antline.toml."""
@@ -30,8 +31,8 @@ class Options:
     """Default: ANTLINE_HOME."""
 
 
-def save_agent(options: Options, home: Home, name: str | None) -> None:
-    """Add or update the agent, as `antline run` does."""
+def prepare(options: Options, home: Home, name: str | None) -> bool:
+    """Add or update the agent, as `antline run` does. True if the script is the person instead."""
     wake = [options.wake] if isinstance(options.wake, str) else options.wake
     given = {
         "wake": None if wake is None else [peer.lower() for peer in wake],
@@ -41,10 +42,19 @@ def save_agent(options: Options, home: Home, name: str | None) -> None:
     changes = {key: value for key, value in given.items() if value is not None}
     if changes and not name:
         raise InvalidInput("wake, turns and wake_budget_s are an agent's settings. Give its name.")
+    if name and name.lower() == settings.ME and _is_new(home, name):
+        require_person()
+        if changes or not options.name:
+            raise InvalidInput(
+                "`me` is the person, who has no settings and is never a default. "
+                "Give an agent another name."
+            )
+        return True
     if name and (changes or (options.name and _is_new(home, name))):
         from antline import configure  # It is slow to import, and most runs change nothing.
 
         configure.save_agent(home, name, changes)
+    return False
 
 
 def _is_new(home: Home, name: str) -> bool:

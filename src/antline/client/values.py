@@ -1,8 +1,9 @@
 """What the Python API returns and raises. The fields are those of the commands' JSON."""
 
-from typing import Literal
+from collections.abc import Sequence
+from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, convert, field
 
 from antline.core.message import Action, Reply
 from antline.errors import AntlineError
@@ -19,6 +20,11 @@ class Message(Struct, frozen=True):
     ref: str | None
     receipt: int = 0  # The node's own number for it: a peer may use one id twice.
     cause: str | None = None  # Set in a notice: what became of the question in its `ref`.
+
+
+def messages_of(rows: Sequence[dict[str, Any]], receipts: Sequence[int]) -> list[Message]:
+    pairs = zip(rows, receipts, strict=True)
+    return [convert(row | {"receipt": receipt}, Message) for row, receipt in pairs]
 
 
 class Share(Struct, frozen=True):
@@ -83,7 +89,7 @@ class SendFailed(_Unfinished):
 
 
 class NoReply(_Unfinished):
-    """The question was accepted, but not answered in time. A late reply arrives as mail."""
+    """The question was accepted, but no answer came. A late reply arrives as mail."""
 
     code = "no-reply"
 
