@@ -6,7 +6,7 @@ python assistant.py anthropic:claude-sonnet-5-5
 import asyncio
 import sys
 
-from pydantic_ai import Agent, ModelMessage
+from pydantic_ai import Agent, ModelAPIError, ModelMessage
 
 import antline
 from antline.hosts.pydantic_ai import Antline
@@ -18,9 +18,12 @@ async def main(model: str) -> None:
         agent = Agent(model, capabilities=[mesh])
         history: list[ModelMessage] = []
         async for prompt in mesh.wakes():
-            async with agent.run_stream(prompt, message_history=history) as result:
-                print(await result.get_output(), flush=True)
-                history = result.all_messages()
+            try:
+                async with agent.run_stream(prompt, message_history=history) as result:
+                    print(await result.get_output(), flush=True)
+                    history = result.all_messages()
+            except ModelAPIError as error:  # antline wakes the agent again, after a while.
+                print(error, file=sys.stderr)
 
 
 asyncio.run(main(sys.argv[1]))

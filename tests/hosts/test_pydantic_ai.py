@@ -3,11 +3,12 @@
 import asyncio
 
 import pytest
-from pydantic_ai import Agent
+from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, RequestUsage, RunContext
+from pydantic_ai.capabilities import AbstractCapability, CompactionResult
 from pydantic_ai.messages import CompactionPart, ModelRequest, ModelResponse, TextPart, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
-from antline import AsyncClient, Client, InvalidInput, tools
+from antline import AsyncClient, Client, InvalidInput, NotAllowed, tools
 from antline.demo.model import Call
 from antline.hosts.pydantic_ai import Antline
 from tests.rigs.eventually import eventually
@@ -36,7 +37,7 @@ def test_mail_wakes_the_agent_and_its_answer_is_in_the_thread(site, ada):
     assert sent["reply"]["body"] == "It is 42."
     request = ada.sees("> What is the answer?")
     assert "You are ada" in request.system
-    assert request.tools == list(tools.TOOLS)
+    assert set(request.tools) == {"write", *tools.TOOLS}
     site.settled("ada")
     assert ada.turn("desk")[0].history.count("What is the answer?") == 1
 
@@ -128,9 +129,10 @@ class Scripted(FunctionModel):
         self.news.append(repr([part.content for m in messages[spoke + 1 :] for part in m.parts]))
         step = self.plan.pop(0) if self.plan else "Done."
         step = step() if callable(step) else step
+        usage = RequestUsage(input_tokens=100, cache_read_tokens=40, output_tokens=1)
         if isinstance(step, Call):
-            return ModelResponse([ToolCallPart(step.name, step.arguments)])
-        return ModelResponse([TextPart(step)])
+            return ModelResponse([ToolCallPart(step.name, step.arguments)], usage=usage)
+        return ModelResponse([TextPart(step)], usage=usage)
 
 
 @pytest.fixture
@@ -180,19 +182,26 @@ async def test_mail_in_a_run_that_fails_is_not_confirmed(site, model, agent):
     model.plan = [another_step(), lambda: 1 / 0]
     with pytest.raises(ZeroDivisionError):
         await agent.run("Go.")
-    assert (site.status("ada")["state"], site.inbox("ada")) == ("idle", ["Keep this."])
+    assert (site.status("ada")["state"], site.inbox("ada")) == ("error", ["Keep this."])
     await agent.run("Go.")
     assert "> Keep this." in model.news[-1]
     assert site.inbox("ada") == []
 
 
-async def test_a_cancelled_run_ends_its_turn(site, model, agent):
+@pytest.mark.parametrize("state", ["stopped", "error"])
+async def test_a_cancelled_run_stops_the_agent_only_if_a_person_did_it(
+    site, model, mesh, agent, state
+):
     model.plan = [send("lily", "Well?", "do", "yes", wait=60)]
     run = asyncio.create_task(agent.run("Go."))
     await eventually(lambda: site.inbox("lily"))
+    if state == "stopped":
+        mesh.person_interrupted()
     run.cancel()
-    await eventually(lambda: site.status("ada")["state"] == "idle")
     await asyncio.wait([run])
+    assert site.status("ada")["state"] == state
+    site.send("lily", "ada", "Work.", "do")
+    assert len([await agent.run(x) async for x in mesh.wakes(timeout=0)]) == (state == "error")
 
 
 async def test_a_wake_is_confirmed_only_when_the_loop_comes_back(site, mesh, agent):
@@ -204,20 +213,136 @@ async def test_a_wake_is_confirmed_only_when_the_loop_comes_back(site, mesh, age
     assert (pending, site.inbox("ada")) == ([["Work."]], [])
 
 
-async def test_a_model_that_always_fails_is_tried_three_times(site, model, mesh, agent, caplog):
+async def test_a_woken_run_that_fails_is_not_tried_again_at_once(site, model, mesh, agent):
     site.send("lily", "ada", "Work.", "do")
-    model.plan = [lambda: 1 / 0] * 10
+    model.plan = [lambda: 1 / 0]
+    async for prompt in mesh.wakes(timeout=0):
+        with pytest.raises(ZeroDivisionError):
+            await agent.run(prompt)
+    assert [prompt async for prompt in mesh.wakes(timeout=0)] == []
+    status = site.status("ada")
+    assert (status["state"], site.inbox("ada")) == ("error", ["Work."])
+    assert status["error"] == "ZeroDivisionError: division by zero"
+    site.call("resume")
+    async for prompt in mesh.wakes(limit=1):
+        await agent.run(prompt)
+    assert ["> Work." in news for news in model.news] == [True, True]
+    assert (site.status("ada")["state"], site.inbox("ada")) == ("idle", [])
 
-    async def try_each_wake():
-        async for prompt in mesh.wakes():
-            with pytest.raises(ZeroDivisionError):
-                await agent.run(prompt)
 
-    trying = asyncio.create_task(try_each_wake())
-    await eventually(lambda: "ada cannot be woken here" in caplog.text)
-    trying.cancel()
-    await asyncio.wait([trying])
-    assert (len(model.news), site.inbox("ada")) == (3, ["Work."])
+async def test_an_application_that_dies_of_a_failed_run_has_reported_it(site, model):
+    site.start().agent("ada", offline="keep").send("lily", "ada", "Work.", "do")
+    model.plan = [lambda: 1 / 0]
+    with pytest.raises(ZeroDivisionError):
+        async with AsyncClient("ada", home=site.home.path, cwd=site.work) as client:
+            async for prompt in (mesh := Antline(client)).wakes():
+                await Agent(model, capabilities=[mesh]).run(prompt)
+    assert "division by zero" in site.status("ada")["error"]
+
+
+async def test_an_answer_in_plain_text_is_reminded_of_once_and_then_quoted(
+    site, model, mesh, agent
+):
+    site.send("lily", "ada", "What is the answer?", "do", "yes")
+    model.plan, history = ["It is 42.", "I said so."], []
+    async for prompt in mesh.wakes(limit=2):
+        history = (await agent.run(prompt, message_history=history)).all_messages()
+    assert [prompt async for prompt in mesh.wakes(timeout=0)] == []
+    assert site.log()[0]["cause"] == "silent"
+    assert "It is 42." in (await eventually(lambda: site.inbox("lily")))[0]
+
+
+class Summarise(AbstractCapability):
+    async def compact_history(self, ctx, request):
+        part = CompactionPart(content="We talked.")
+        usage = RequestUsage(input_tokens=1000, output_tokens=10)
+        kept = [ModelRequest([part]), *request.messages[-2:]]
+        return CompactionResult(messages=kept, part=part, handler="test", usage=usage)
+
+
+@pytest.mark.parametrize("fetched", [False, True], ids=["at a step", "by a tool"])
+async def test_a_compacted_run_is_told_once_what_it_owes(site, model, mesh, fetched):
+    agent = Agent(model, capabilities=[mesh, Summarise()])
+
+    @agent.tool
+    def compact(ctx: RunContext) -> None:
+        ctx.request_compaction()
+
+    def ask():
+        site.send("lily", "ada", "What is the answer?", "do", "yes")
+        return Call("mesh_inbox") if fetched else another_step()
+
+    model.plan = [ask, another_step(), Call("compact"), another_step(), another_step()]
+    await agent.run("Go.")
+    question = site.log()[0]["id"]
+    assert [question in news for news in model.news] == [False, True, False, False, True, False]
+    status = site.status("ada")
+    assert (status["input_tokens"], status["output_tokens"]) == (1600, 16)
+
+
+@pytest.mark.parametrize("shared", [False, True], ids=["own total", "shared total"])
+async def test_each_token_of_runs_and_their_delegates_is_counted_once(
+    site, model, mesh, agent, shared
+):
+    scout = Agent(Scripted(), capabilities=[mesh])
+
+    @agent.tool
+    async def delegate(ctx: RunContext) -> None:
+        await asyncio.gather(*(scout.run(x, usage=ctx.usage if shared else None) for x in "ab"))
+
+    model.plan = [Call("delegate"), "Done.", another_step(), lambda: 1 / 0]
+    first = await agent.run("Go.")
+    with pytest.raises(ZeroDivisionError):
+        await agent.run("Go on.", usage=first.usage if shared else None)
+    status = site.status("ada")
+    assert (status["input_tokens"], status["output_tokens"]) == (500, 5)
+
+
+async def test_a_run_that_awaits_approval_is_blocked_and_not_reminded(site, model, mesh):
+    agent = Agent(model, output_type=[str, DeferredToolRequests], capabilities=[mesh])
+    agent.tool_plain(name="deploy", requires_approval=True)(lambda: "Deployed.")
+    site.send("lily", "ada", "Deploy.", "do", "yes")
+    model.plan = [Call("deploy")]
+    (asked,) = [await agent.run(prompt) async for prompt in mesh.wakes(limit=1)]
+    assert [prompt async for prompt in mesh.wakes(timeout=0)] == []
+    assert (site.status("ada")["state"], site.inbox("ada")) == ("blocked", [])
+    yes = DeferredToolResults(approvals={asked.output.approvals[0].tool_call_id: True})
+    await agent.run(message_history=asked.all_messages(), deferred_tool_results=yes)
+    assert site.status("ada")["state"] == "idle"
+
+
+async def test_a_delegate_may_edit_what_those_above_it_hold_and_no_more(site, mesh):
+    def edit(*paths):
+        return [Call("edit", path=path) for path in paths]
+
+    def member(plan, below=None):
+        async def edit(path: str) -> str:
+            await mesh.check_edit(path)
+            edited.append(path)
+            return "Edited."
+
+        async def delegate() -> str:
+            return (await below.run("Go.")).output
+
+        (model := Scripted()).plan = plan
+        return Agent(model, tools=[edit, delegate], capabilities=[mesh])
+
+    def claim(key):
+        return Call("stigmergy_leave", key=key, title="Mine", claim=True)
+
+    edited = []
+    site.tool("stigmergy_leave", "lily", key="lily.py", title="Rewriting it", claim=True)
+    low = member([claim("low.py"), *edit("low.py", "middle.py", "top.py", "lily.py")])
+    middle = member([claim("middle.py"), Call("delegate")], low)
+    await member([claim("top.py"), Call("delegate"), *edit("lily.py")], middle).run("Go.")
+    assert edited == ["low.py", "middle.py", "top.py"]
+    assert "Rewriting it" in low.model.news[-1]
+
+
+async def test_a_model_cannot_be_the_person(site, model):
+    async with AsyncClient("me", home=site.home.path) as me:
+        with pytest.raises(NotAllowed, match="cannot speak as the person"):
+            await Agent(model, capabilities=[Antline(me)]).run("Go.")
 
 
 async def test_a_delegate_shares_the_field_but_not_the_mail(site, model, mesh, agent):
@@ -245,6 +370,7 @@ async def test_a_streamed_run_gets_and_confirms_its_mail(site, mesh):
     async with agent.run_stream("Go.") as result:
         assert await result.get_output() == "True"
     assert (site.status("ada")["state"], site.inbox("ada")) == ("idle", [])
+    assert site.status("ada")["output_tokens"] == result.usage.output_tokens > 0
 
 
 async def test_with_the_node_stopped_the_run_goes_on_and_tools_say_why(site, model, agent):

@@ -8,7 +8,7 @@ import uuid
 from collections import Counter
 from pathlib import Path
 
-from antline.demo.model import ScriptedModel
+from antline.demo.model import Call, ScriptedModel
 from antline.door.start import COMMAND
 from tests.rigs.dsh import DshRig
 from tests.rigs.script import Plans
@@ -38,6 +38,13 @@ class PydanticRig(DshRig):
     def start(self):
         self.host = App(self.argv, self.cwd, self.env)
         return self
+
+    @staticmethod
+    def write(path):
+        return Call("write", path=str(path), text="changed")
+
+    def interrupt(self, session):
+        self.host.tell(session=session, interrupt=True)
 
     def turns(self, session):
         until(lambda: session not in self.host.running)  # The node may hear of the end before us.

@@ -1,24 +1,38 @@
 """antline as a pydantic-ai capability: the tools, the field before each request, and mail."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager
+import os
+import secrets
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from contextlib import aclosing, asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakValueDictionary
 
 from antline.client.asynchronous import AsyncClient
+from antline.client.person import PersonReceiver
 from antline.client.receiver import new_session_id
-from antline.door.session import Context, Lent, Session
-from antline.errors import AntlineError, InvalidInput, missing_extra
+from antline.door.session import Context, Ending, Lent, Session
+from antline.errors import AntlineError, InvalidInput, NotAllowed, missing_extra
+from antline.protocol.adapters import ModelRequest
 from antline.shell import require_person
 
 try:
-    from pydantic_ai import AgentRunResult, FunctionToolset, RunContext, Tool
+    from pydantic_ai import (
+        AgentRunResult,
+        DeferredToolRequests,
+        FunctionToolset,
+        RunContext,
+        RunUsage,
+        Tool,
+    )
     from pydantic_ai.capabilities import AbstractCapability, WrapRunHandler
     from pydantic_ai.exceptions import ToolFailed
     from pydantic_ai.messages import (
         ModelMessage,
         ModelResponse,
         TextContent,
+        ToolReturnPart,
         UserPromptPart,
         post_compaction_window,
     )
@@ -56,7 +70,27 @@ class Antline(AbstractCapability[Any]):
         require_person()
         self.client.receiver.session.person_spoke()
 
+    def person_interrupted(self) -> None:
+        """Call it before you cancel a run for a person. No mail wakes the agent until one speaks.
+
+        Any other run that raises or is cancelled has failed, and may be tried again.
+        """
+        if root := self._runs.root:
+            root.interrupted = True
+
+    async def check_edit(self, *paths: str | os.PathLike[str]) -> None:
+        """Call it first in a tool that edits these files, named from the client's `cwd`.
+
+        If another's claim covers one, the tool fails and the model is told who holds it.
+        """
+        run = self._runs.current.get()
+        session = run.session if run else self.client.receiver.session
+        if refusal := await session.edit_refusal(map(os.fsdecode, paths)):
+            raise ToolFailed(refusal)
+
     async def for_run(self, ctx: RunContext[Any]) -> AbstractCapability[Any]:
+        if isinstance(self.client.receiver, PersonReceiver):
+            raise NotAllowed("A model cannot speak as the person. Give its client another name.")
         return _ForRun(self._runs, _Run(self.client.receiver.session), id=self.id)
 
     @classmethod
@@ -76,7 +110,11 @@ class _Runs:
     def __init__(self, client: AsyncClient) -> None:
         self.client = client
         self._wake: _Wake | None = None
-        self.has_root = False
+        self.root: _Run | None = None
+        self.current: ContextVar[_Run | None] = ContextVar("antline_run", default=None)
+        self._mail_told: set[str] = set()  # The texts that should be in the root's history.
+        # By the id of a total, which runs share if one is started with `usage=ctx.usage`.
+        self._meters: WeakValueDictionary[int, _Meter] = WeakValueDictionary()
 
     async def wakes(self, limit: int | None, timeout: float | None) -> AsyncGenerator[str]:
         receiver, handled = self.client.receiver, 0
@@ -96,34 +134,74 @@ class _Runs:
         """Make the run a turn, and confirm what it has read if it succeeds."""
         receiver, session = self.client.receiver, run.session
         wake = self._wake if self._wake and self._wake.read is None else None
-        self.has_root = True
+        self.root, run.mail_told = run, self._mail_told
         run.woken_by = wake.mail if wake else None
         async with receiver.turn():
             try:
                 await receiver.take_mail()
                 yield
-            except BaseException:
+            except BaseException as error:
                 run.read.clear()
+                receiver.ending = Ending("error", f"{type(error).__name__}: {error}".rstrip(": "))
                 raise
+            else:
+                receiver.ending = Ending("completed", run.last_words)
             finally:
-                self.has_root = False
+                self.root = None
+                if run.interrupted:
+                    receiver.ending = Ending("interrupted")
                 # A wake's mail stays on loan, as the loop's body may try another run.
                 session.take_back(*{*run.given} - {*run.read, wake.mail if wake else None})
             if wake and wake is self._wake:  # The loop's body has yet to save the history.
                 wake.read = run.read
             else:
                 await session.shown(*run.read)
+            # For the node the turn then goes on, until the run that brings the person's answer.
+            await session.set_blocked(run.awaits_approval)
 
     @asynccontextmanager
     async def as_subagent(self, run: "_Run", label: str | None) -> AsyncIterator[None]:
-        root, cwd = run.session, self.client.receiver.cwd
-        run.session = Session(root.link, new_session_id(), cwd=cwd, root=root.id, label=label)
+        root, parent = run.session, self.current.get()
+        run.session = Session(
+            root.link,
+            new_session_id(),
+            cwd=self.client.receiver.cwd,
+            root=root.id,
+            parent=parent.session.id if parent else None,
+            label=label,
+        )
         try:
             await run.session.open()
             yield
             await run.session.shown(*run.read)
         finally:
             await run.session.close()
+
+    @contextmanager
+    def running(self, run: "_Run", usage: RunUsage) -> Iterator[None]:
+        """Make the run its tools' `current` one, and count its tokens."""
+        run.meter = self._meters.setdefault(id(usage), _Meter(usage))
+        outer = self.current.set(run)
+        try:
+            yield
+        finally:
+            self.current.reset(outer)
+            run.meter.report(run.session)
+            del run.meter
+
+
+class _Meter:
+    """Reads a run's own total, as that alone has compactions and rejected attempts too."""
+
+    def __init__(self, usage: RunUsage) -> None:
+        self.usage = usage
+        self._input, self._output = usage.input_tokens, usage.output_tokens
+
+    def report(self, session: Session) -> None:
+        usage = self.usage
+        if any(used := (usage.input_tokens - self._input, usage.output_tokens - self._output)):
+            self._input, self._output = usage.input_tokens, usage.output_tokens
+            session.used(ModelRequest(secrets.token_hex(8), *used))
 
 
 @dataclass
@@ -133,16 +211,26 @@ class _Run:
     woken_by: Context | None = None
     given: list[Lent] = field(default_factory=list)
     read: list[Lent] = field(default_factory=list)  # Given in requests that the model answered.
+    meter: _Meter = field(init=False, repr=False)  # Set while it runs.
+    mail_told: set[str] = field(default_factory=set)
+    last_words: str = ""
+    interrupted: bool = False
+    awaits_approval: bool = False
 
     async def news(self, history: Sequence[ModelMessage]) -> list[TextContent]:
         """What the model should be told in the request that is about to be made."""
         session = self.session
         # The application owns the history, and may have dropped, trimmed or compacted it.
-        session.check_history(_cursors_in(history))
+        held = list(_contents(history))
+        session.check_history(_cursors_in(held))
+        if lost := self.mail_told.difference(_texts_in(held)):
+            self.mail_told -= lost
+            session.forget()  # The node then says what is still owed.
         context = await session.step(new_turn=not (self.begun or self.woken_by)) or Context()
         wake, self.woken_by, self.begun = self.woken_by or Context(), None, True
         self.given += wake, context
         news = [TextContent(mail) for mail in (wake.mail, context.mail) if mail]
+        self.mail_told.update(each.content for each in news)
         if context.cursor:
             news.insert(0, TextContent(context.field, metadata={CURSOR: context.cursor}))
         return news
@@ -156,6 +244,8 @@ class _Run:
             self.given.append(result)
             if result.error:
                 raise ToolFailed(result.text)
+            if result.receipts:
+                self.mail_told.add(result.text)
             return result.text
 
         return Tool.from_schema(
@@ -179,13 +269,20 @@ class _ForRun(AbstractCapability[Any]):
     async def wrap_run(
         self, ctx: RunContext[Any], *, handler: WrapRunHandler
     ) -> AgentRunResult[Any]:
-        runs, label = self.runs, ctx.agent.name if ctx.agent else None
-        async with runs.as_subagent(self.run, label) if runs.has_root else runs.as_root(self.run):
-            return await handler()
+        runs, run, label = self.runs, self.run, ctx.agent.name if ctx.agent else None
+        async with runs.as_subagent(run, label) if runs.root else runs.as_root(run):
+            with runs.running(run, ctx.usage):
+                result = await handler()
+            if isinstance(result.output, DeferredToolRequests):
+                run.awaits_approval = bool(result.output.approvals)
+            elif result.output is not None:
+                run.last_words = str(result.output)
+            return result
 
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
+        self.run.meter.report(self.run.session)
         # Enqueued here, it joins this request. At any other time, as when a suspended response
         # is resumed, it would cause one more.
         if not isinstance(request_context.messages[-1], ModelResponse):
@@ -199,13 +296,22 @@ class _ForRun(AbstractCapability[Any]):
         return response
 
 
-def _cursors_in(history: Sequence[ModelMessage]) -> set[str]:
-    return {
-        content.metadata[CURSOR]
-        for message in post_compaction_window(history)
-        for part in message.parts
-        if isinstance(part, UserPromptPart) and not isinstance(part.content, str)
-        for content in part.content
-        if isinstance(content, TextContent) and isinstance(content.metadata, dict)
-        if CURSOR in content.metadata
-    }
+def _contents(history: Sequence[ModelMessage]) -> Iterator[object]:
+    """The prompts and tool results that the model is still shown."""
+    for message in post_compaction_window(history):
+        for part in message.parts:
+            if isinstance(part, UserPromptPart) and not isinstance(part.content, str):
+                yield from part.content
+            elif isinstance(part, UserPromptPart | ToolReturnPart):
+                yield part.content
+
+
+def _texts_in(contents: Sequence[object]) -> Iterator[str]:
+    for each in contents:
+        if isinstance(text := each.content if isinstance(each, TextContent) else each, str):
+            yield text
+
+
+def _cursors_in(contents: Sequence[object]) -> set[str]:
+    notes = (each.metadata for each in contents if isinstance(each, TextContent))
+    return {note[CURSOR] for note in notes if isinstance(note, dict) and CURSOR in note}
