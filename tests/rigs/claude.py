@@ -4,6 +4,7 @@ import json
 
 from antline.demo.model import Call
 from tests.rigs.terminal import MAIN, SUBAGENT, TerminalModel, TerminalRequest, TerminalRig
+from tests.rigs.waiting import until
 
 
 class ClaudeModel(TerminalModel):
@@ -24,6 +25,8 @@ class ClaudeRig(TerminalRig):
     resume = ("--continue",)
     one_shot = ("--print",)
     unconfined = ()
+    may_write = ("--allowedTools=Write,Edit,NotebookEdit",)
+    prompt = "Do you want to proceed?"
     history = "projects/*/*.jsonl"
 
     def configure(self):
@@ -40,11 +43,12 @@ class ClaudeRig(TerminalRig):
             "ANTHROPIC_API_KEY": "dummy",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
+            "CLAUDE_CODE_MAX_RETRIES": "1",
             "DISABLE_AUTOUPDATER": "1",
         }
 
     def set(self, **settings):
-        usual = {"permissions": {"allow": ["Bash"]}}
+        usual = {"permissions": {"allow": ["Bash"], "ask": ["Bash(touch *)"]}}
         usual["promptSuggestionEnabled"] = False
         self.settings.write_text(json.dumps(usual | settings))
         return self
@@ -52,6 +56,24 @@ class ClaudeRig(TerminalRig):
     @staticmethod
     def shell(command):
         return Call("Bash", command=command)
+
+    @staticmethod
+    def write(path):
+        return Call("Write", file_path=path, content="changed")
+
+    def guarded(self, then="true"):
+        return self.shell(f"touch allowed && {then}")
+
+    def allow(self):
+        self.answer("Enter")
+
+    def refuse(self):
+        self.answer("Escape")
+
+    def answer(self, key):
+        self.shows(self.prompt)
+        self.press(key)
+        until(lambda: self.prompt not in self.screen())
 
     @staticmethod
     def delegate(task):

@@ -12,12 +12,17 @@ from tests.rigs.waiting import until
 class OneSession:
     """Drives a rig that has many sessions as a terminal is driven."""
 
+    may_write = ()
+
     def __init__(self, rig, site, agent):
         self.rig, self.site, self.agent = rig(site, agent), site, agent
         self.plans, self.model, self.kill = self.rig.plans, self.rig.model, self.rig.kill
         self.session = f"{agent}-desk"
         for name in ("plan", "begin", "turn", "requests"):
             setattr(self, name, partial(getattr(self.rig, name), self.session))
+        if hasattr(rig, "interrupt"):
+            self.interrupt = partial(self.rig.interrupt, self.session)
+        self.write = getattr(self.rig, "write", None)
         self.sees = partial(self.rig.sees, session=self.session)
 
     def start(self):
@@ -29,6 +34,9 @@ class OneSession:
         self.rig.start().resume(self.session)
         return self
 
+    def counted(self):
+        return [each for each in self.model.requests if each.usage]
+
     def rest(self):
         until(lambda: self.site.status(self.agent)["state"] == "idle")
 
@@ -39,3 +47,9 @@ HOSTS = {
     "codex": CodexRig,
     "pydantic-ai": partial(OneSession, PydanticRig),
 }
+
+
+def hosts_with(*methods):
+    """The names of the hosts whose rigs have all of these."""
+    rigs = {name: getattr(rig, "args", [rig])[0] for name, rig in HOSTS.items()}
+    return [name for name, rig in rigs.items() if all(hasattr(rig, each) for each in methods)]

@@ -60,6 +60,8 @@ class TerminalModel(ScriptedModel):
 class TerminalRig:
     """With `agent`, it runs under `antline run`. Without, under `antline connect`."""
 
+    may_write = ()  # The arguments with which `write` needs no permission.
+
     def __init__(self, site, agent=None, *, arguments=(), env=None, cwd=None):
         self.program = PROGRAMS / self.name
         for needed in (self.program, TOOLS / "node"):
@@ -151,6 +153,9 @@ class TerminalRig:
     def press(self, key):
         self._tmux("send-keys", key)
 
+    def interrupt(self):
+        self.press("Escape")
+
     def type(self, text):
         before = self.screen().count(text)
         self._tmux("send-keys", "-l", text)
@@ -190,6 +195,10 @@ class TerminalRig:
         until(lambda: self.model.final_answers > ended)
         self.rest()
         return self.requests()[before:]
+
+    def counted(self):
+        """The requests whose tokens the host records. Those for titles have no tools."""
+        return [each for each in self.model.requests if each.tools and each.usage]
 
     def rest(self):
         until(lambda: "esc to interrupt" not in self.screen())

@@ -8,13 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from antline.door.link import Link
+from antline.door.session import Ending
 from antline.home import Home
 from antline.hosts.claude_code import doorbell, permissions
-from antline.hosts.claude_code.plugin import TELLS_MODE
-from antline.hosts.claude_code.process import current_session, idle_since, typed_since
-from antline.hosts.claude_code.transcript import Transcript
+from antline.hosts.claude_code.plugin import EDIT_PATHS, PRE_EDIT, TELLS_MODE
+from antline.hosts.claude_code.process import (
+    current_session,
+    idle_since,
+    is_busy,
+    typed_since,
+    waits_for_person,
+)
+from antline.hosts.claude_code.transcript import INTERRUPTED, RootTranscript, Transcript, parent_of
 from antline.hosts.hooked import RING_LINE
-from antline.hosts.hooked.adapter import Adapter, HostProcess, hook_output
+from antline.hosts.hooked.adapter import Adapter, HostProcess, check_edit, hook_output
 from antline.hosts.hooked.conversation import Conversation
 from antline.hosts.hooked.history import Json
 from antline.hosts.mcp_stdio import Streams
@@ -24,11 +31,7 @@ OVERDUE_S = 5  # For an idle Claude Code to take up a ring.
 OVERDUE = "Claude Code has not taken up a wake: a dialog is open, or crossSessionInbound holds it"
 BACKGROUND_S = 120  # A longer call goes on in the background, and its result starts a turn.
 _WHOLE_RESULT = {"anthropic/maxResultSizeChars": 500_000}  # The most that it allows.
-_NO_TURN = {
-    "decision": "block",
-    "reason": "antline: there is no mail to wake for after all.",
-    "hookSpecificOutput": {"hookEventName": "UserPromptSubmit", "suppressOriginalPrompt": True},
-}
+NO_MAIL = "antline: there is no mail to wake for after all."
 
 
 async def serve(home: Home, process: HostProcess, relay: Streams) -> None:
@@ -50,6 +53,7 @@ class ClaudeCode(Adapter):
         self._has_keyboard = not environment.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
         self._opening = asyncio.Lock()
         self._callers: dict[str, Conversation] = {}  # By the id of a tool call about to be made.
+        self._asking: set[str] = set()  # Sessions that have asked for a permission in this step.
         self._stepped = 0.0
         self._woken = False  # Mail started the latest turn.
         self._cannot_wake: str | None = None
@@ -80,11 +84,17 @@ class ClaudeCode(Adapter):
 
     async def hook(self, event: Json, meta: Json) -> Json:
         conversation = await self._root(event["session_id"])
-        transcript = conversation.history.path = Path(event["transcript_path"])
+        conversation.history.path = Path(event["transcript_path"])
+        conversation.watch()  # It counts the tokens of subagents and compactions too.
         if subagent := event["agent_id"]:
             if event["name"] in ("SubagentStop", "StopFailure"):  # Its own helpers never start.
                 return await self._subagent_stopped(subagent, event["name"])
-            conversation = await self._subagent(subagent, event["agent_type"], transcript)
+            conversation = await self._subagent(subagent, event["agent_type"], conversation)
+        if event["name"] == PRE_EDIT:
+            return await check_edit(conversation, filter(None, map(event.get, EDIT_PATHS)))
+        if event["name"] == "PermissionRequest":  # Any answer would overrule the person.
+            self._asking.add(conversation.session.id)
+            return {}
         if event["name"] == "PreToolUse":
             self._callers[event["tool_use_id"]] = conversation
             return permissions.decide(event, woken=self._woken)
@@ -94,19 +104,19 @@ class ClaudeCode(Adapter):
     async def _on(self, event: Json, conversation: Conversation, turn: str) -> Json:
         match event["name"]:
             case "UserPromptSubmit" if doorbell.is_ring(event["prompt"]):
-                self._woken = True
+                self._woken, stepped = True, self._stepped
                 await self._restore_wakes(conversation)
                 await self._step(conversation, turn, woken=True)
                 if not conversation.running:
-                    return _NO_TURN
+                    self._stepped = stepped  # A prompt may have been typed meanwhile.
+                    return _no_turn(conversation)
             case "UserPromptSubmit" if conversation.running and turn == conversation.turn:
                 pass  # Typed during a turn. It is only queued, and may be taken back.
             case "UserPromptSubmit":
                 self._woken = False
                 lately = max(self._stepped, time.time() - TYPED_S)
-                if self._has_keyboard and await typed_since(self.process, lately):
-                    conversation.session.person_spoke()
-                await self._step(conversation, turn)
+                typed = self._has_keyboard and await typed_since(self.process, lately)
+                await self._step(conversation, turn, by_person=typed)
             case "PostToolBatch" | "SubagentStart":
                 await self._step(conversation, turn)
             case "SessionStart" if event["source"] == "compact":
@@ -114,19 +124,24 @@ class ClaudeCode(Adapter):
                 if conversation.running and conversation.turn:
                     await self._step(conversation, conversation.turn)
             case "Stop" | "StopFailure":
+                last_words = event.get("last_assistant_message", "")
                 if event["name"] == "Stop":
-                    conversation.answered()
+                    conversation.answered(last_words)
                 if self._cannot_wake:  # One more try for each turn, as the cause may have gone.
                     await self._restore_wakes(conversation, await self._socket_fault())
+                if event["name"] == "StopFailure":
+                    conversation.end_turn(Ending("error", last_words))
+                    return {}  # Claude Code would show nothing of it.
                 conversation.end_turn()
         text = conversation.hand_over()
         # Claude Code puts a label before the text, and a header must start its line.
         return hook_output(event, conversation, text and f"\n{text}")
 
-    async def _step(self, conversation: Conversation, turn: str, woken: bool = False) -> None:
+    async def _step(self, conversation: Conversation, turn: str, **how: bool) -> None:
+        self._asking.discard(conversation.session.id)
         if conversation.session.id == self._root_id:
             self._stepped = time.time()
-        await conversation.step(turn, woken=woken)
+        await conversation.step(turn, **how)
 
     async def _root(self, session_id: str) -> Conversation:
         """Open the session if it is new. The old one closes after that, so no mail is refused."""
@@ -134,43 +149,70 @@ class ClaudeCode(Adapter):
             if session_id not in self.conversations:
                 ended, self._root_id = list(self.conversations), session_id
                 path = next(Path(self.process.folder).glob(f"projects/*/{session_id}.jsonl"), None)
+                transcript = RootTranscript(path)
+                if ended:  # It may be a branch, with a copy of requests that have been counted.
+                    transcript.since = time.time()
                 await self._open(
                     session_id,
-                    path,
+                    transcript,
                     agent=self.agent,
                     created=time.time() if ended else self.process.started,
                     cannot_wake=self._cannot_wake,
                     human_signal=self._has_keyboard,
+                    goes_on=lambda: self._goes_on(self.conversations[session_id]),
+                    on_idle=self._show_notices,
+                    on_notice=self._show_notices,
                 )
                 for each in reversed(ended):
                     await self.close(each)
             return self.conversations[session_id]
 
-    async def _subagent(self, agent_id: str, kind: str, transcript: Path) -> Conversation:
+    async def _subagent(self, agent_id: str, kind: str, root: Conversation) -> Conversation:
         async with self._opening:
             if agent_id not in self.conversations:
-                path = transcript.with_suffix("") / "subagents" / f"agent-{agent_id}.jsonl"
+                assert isinstance(root.history, RootTranscript)
+                path = root.history.subagent(agent_id)
                 await self._open(
                     agent_id,
-                    path,
+                    Transcript(path),
                     root=self._root_id,
+                    parent=parent_of(path),
                     label=f"{kind}-{agent_id[-4:]}",
                     on_idle=lambda: self.link.soon(self.close(agent_id)),
                 )
             return self.conversations[agent_id]
 
-    async def _open(self, session_id: str, path: Path | None, **facts: Any) -> None:
+    async def _open(self, session_id: str, transcript: Transcript, **facts: Any) -> None:
         facts["has_stopped"] = lambda: self._has_stopped(session_id)
+        facts["is_blocked"] = lambda: self._is_blocked(session_id)
         facts["call_limit_s"] = _call_limit_s(self._environment)
-        await self.open(session_id, Transcript(path), on_wake=self._wake, **facts)
+        await self.open(session_id, transcript, on_wake=self._wake, **facts)
 
     def _has_stopped(self, session_id: str) -> bool:
         """No hook runs when a turn is stopped. The process rests only if its subagents do too."""
         conversation = self.conversations[session_id]
-        cut_short = conversation.history.ending and conversation.history.turn
         if session_id != self._root_id:
-            return bool(cut_short)
-        return cut_short == conversation.turn or idle_since(self.process, self._stepped)
+            return conversation.history.ending == INTERRUPTED
+        on_record = conversation.history.has_caught_up(conversation.turn)
+        return on_record or idle_since(self.process, self._stepped)
+
+    def _goes_on(self, root: Conversation) -> bool:
+        """Another Stop hook may take its time, and then have the model go on."""
+        return root.history.turn == root.turn and not root.history.ending and is_busy(self.process)
+
+    def _is_blocked(self, session_id: str) -> bool:
+        """Hooks say who asks, but not if a prompt is shown, nor when it is answered. Some prompts
+        have no hook, and are taken for the root's."""
+        self._asking &= self.conversations.keys()
+        if (waits := waits_for_person(self.process)) is None:
+            return session_id in self._asking
+        return waits and session_id in (self._asking or {self._root_id})
+
+    def _show_notices(self) -> None:
+        """Only a hook can show them. So an idle session is rung, and its hook cancels the turn."""
+        root = self.conversations.get(self._root_id)
+        if root and root.notices and root.session.agent and self._has_keyboard:
+            root.tasks.spawn(self._wake(root))
 
     async def _subagent_stopped(self, agent_id: str, how: str) -> Json:
         if how == "SubagentStop" and agent_id in self.conversations:
@@ -202,6 +244,15 @@ class ClaudeCode(Adapter):
         if fault != self._cannot_wake:
             self._cannot_wake = fault
             await root.session.open(cannot_wake=fault)
+
+
+def _no_turn(root: Conversation) -> Json:
+    """Cancel a ring. The person reads the reason, and the model does not."""
+    return {
+        "decision": "block",
+        "reason": hook_output({}, root).get("systemMessage", NO_MAIL),
+        "hookSpecificOutput": {"hookEventName": "UserPromptSubmit", "suppressOriginalPrompt": True},
+    }
 
 
 def _call_limit_s(environment: Mapping[str, str]) -> float:

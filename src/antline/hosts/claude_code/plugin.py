@@ -9,6 +9,8 @@ from antline.hosts.hooked import HOOK_TIMEOUT_S, HOOK_TOOL
 
 OWN_MARK = "--own-mark"  # Tells the adapter that `antline run` marked its host, and no agent did.
 TELLS_MODE = "--tells-mode"  # Its hooks give the permission mode. Those of 0.1.0 do not.
+PRE_EDIT = "PreEdit"  # Our name for an edit's PreToolUse, so that nothing can answer it "allow".
+EDIT_PATHS = ["tool_input.file_path", "tool_input.notebook_path"]
 _DESCRIPTION = "Mail and shared traces between agents"
 _SERVER = "plugin:antline:antline"
 _CALL = ["tool_use_id", "tool_name", "permission_mode", "tool_input.action"]
@@ -20,8 +22,9 @@ _EVENTS = {
     "UserPromptSubmit": ("", ["prompt"]),
     "PreToolUse": ("mcp__plugin_antline_antline__.*", _CALL),
     "PostToolBatch": ("", []),
-    "Stop": ("", []),
-    "StopFailure": ("", []),
+    "PermissionRequest": ("", []),
+    "Stop": ("", ["last_assistant_message"]),
+    "StopFailure": ("", ["last_assistant_message"]),
     "SubagentStart": ("", []),
     "SubagentStop": ("", []),
 }
@@ -36,6 +39,7 @@ def plugin_files(home: Home, *, own_mark: bool = False) -> dict[str, bytes]:
         "alwaysLoad": True,  # Or the tools hide behind a search, which costs a step.
     }
     hooks = {event: [_group(event, *details)] for event, details in _EVENTS.items()}
+    hooks["PreToolUse"].append(_group(PRE_EDIT, "Edit|Write|NotebookEdit", EDIT_PATHS))
     mark = str(Path(__file__).with_name("mark.py"))
     marking = {"type": "command", "command": sys.executable, "args": ["-I", "-S", mark]}
     hooks["SessionStart"].append({"hooks": [marking]})

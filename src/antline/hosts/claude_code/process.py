@@ -18,6 +18,7 @@ class _Process(msgspec.Struct, rename="camel"):
     prompted_at: float = 0  # By a person: wakes, schedules and finished tasks leave it as it is.
     messaging_socket_path: str = ""
     session_id: str = ""
+    waiting_for: str | None = None
 
     @property
     def at_work(self) -> bool:
@@ -35,10 +36,22 @@ def idle_since(host: HostProcess, moment: float) -> bool:
     return bool(process and not process.at_work and process.status_updated_at > moment * 1000)
 
 
+def is_busy(host: HostProcess) -> bool:
+    process = _record(host)
+    return bool(process and process.status == "busy")
+
+
+def waits_for_person(host: HostProcess) -> bool | None:
+    """Whether a prompt holds up a turn, or None if it does not say. Dialogs such as /help don't."""
+    if not (process := _record(host)):
+        return None
+    return process.status == "waiting" and process.waiting_for != "dialog open"
+
+
 async def typed_since(host: HostProcess, moment: float) -> bool:
     """Ask as a turn starts. The transcript tells of a person only after the prompt hook."""
     for _ in range(CATCH_UP_LOOKS):
-        if not (process := _record(host)) or process.at_work:
+        if not (process := _record(host)) or process.prompted_at > moment * 1000:
             break
         await asyncio.sleep(0.002)
     return bool(process and process.prompted_at > moment * 1000)

@@ -166,14 +166,15 @@ class Codex(Adapter):
     async def _wake(self, conversation: Conversation) -> None:
         async with conversation.lock:
             if not (server := self._server) or conversation.running:
-                return None
+                return
             if await _is_active(server, conversation):  # In a turn with no hooks, such as /compact.
                 if unseen := await conversation.session.step(field=False):
                     conversation.session.take_back(unseen)
-                return None
+                return
             await conversation.step("waking", woken=True)
             if not conversation.unsent:
-                return conversation.end_turn()
+                conversation.end_turn()
+                return
             try:
                 started = await server.call(
                     "turn/start",

@@ -102,7 +102,7 @@ class Adapter:
     async def open(self, session_id: str, history: History, **facts: Any) -> None:
         """`facts` are the Conversation's."""
         facts |= {"cwd": self.cwd, "fixed_prompt": self.instructions, "on_bound": self._rebound}
-        history.since = self.process.started
+        history.since = max(history.since, self.process.started)
         conversation = Conversation(self.link, session_id, history, **facts)
         self.conversations[session_id] = conversation
         async with conversation.lock:

@@ -16,8 +16,10 @@ from antline.text import one_line, printable
 
 WATCH_S = 0.25  # Between looks at the history, and only around a turn.
 FLUSH_LOOKS = 100  # A second, for the history to catch up with a turn that has ended.
+OVERTAKEN_LOOKS = 30  # The same, while the next turn waits.
 LATE_LOOKS = 8  # After a turn, for tokens that are recorded later still.
 SHOWN = 5  # Messages of one step that the person is told of.
+COMPLETED = Ending()
 
 
 class Conversation:
@@ -31,11 +33,15 @@ class Conversation:
         *,
         on_wake: Callable[["Conversation"], Coroutine[Any, Any, None]],
         has_stopped: Callable[[], bool] = lambda: False,
+        goes_on: Callable[[], bool] = lambda: False,
+        is_blocked: Callable[[], bool] | None = None,
         on_idle: Callable[[], object] = lambda: None,
+        on_notice: Callable[[], object] = lambda: None,
         **facts: Any,
     ) -> None:
-        """`has_stopped` tells of a turn that ended without a word from the host. `facts` are for
-        the Session."""
+        """`has_stopped` tells of a turn that ended without a word from the host, and `goes_on` of
+        one that did not end when it said. `is_blocked` is for a host that has to be asked. `facts`
+        are for the Session."""
         self.history = history
         self.lock = asyncio.Lock()
         self.turn: str | None = None  # The host's id for the latest turn.
@@ -47,32 +53,35 @@ class Conversation:
             link,
             session_id,
             on_wake=lambda: self.tasks.spawn(on_wake(self)),
-            on_notice=self.notices.append,
+            on_notice=self._add_notice,
             text_limit=TEXT_LIMIT,
             **facts,
         )
-        self._has_stopped, self._on_idle = has_stopped, on_idle
+        self._has_stopped, self._goes_on, self._is_blocked = has_stopped, goes_on, is_blocked
+        self._on_idle, self._on_notice = on_idle, on_notice
+        self._looks_left = 0
         self._steps = 0
         self._recovered_for: str | None = None
         self.tasks = Tasks()  # Cancelled when the conversation closes.
         self._watcher: asyncio.Task[None] | None = None
 
-    async def step(self, turn: str, *, woken: bool = False) -> None:
+    async def step(self, turn: str, *, woken: bool = False, by_person: bool = False) -> None:
         """Fetch what to add before the next model request. If a wake has come to nothing, the
         conversation is not `running` afterwards."""
         await self._recover()
         if new_turn := woken or turn != self.turn:
             self.unsent = None
-            self._catch_up()
-            if self.running:  # The last turn was cut short.
-                self.session.take_back(*self.session.loans)
+            self.catch_up()
+            if self.running:
+                await self._end_overtaken_turn()
         elif self.unsent:
             return
         self.turn, self.running, self.ending = turn, True, None
+        if by_person:
+            self.session.person_spoke()
         self._note_person()
         self._steps += 1
-        if not self._watcher or self._watcher.done():
-            self._watcher = self.tasks.spawn(self._watch())
+        self.watch()
         context = await self.session.step(new_turn=new_turn, woken=woken)
         if context is None:
             self.running = False
@@ -97,43 +106,75 @@ class Conversation:
         self.ending = Ending("completed", last_words)
         self.session.shown_soon(*self.session.loans.keys() - {self.unsent})
 
-    def end_turn(self, ending: Ending | None = None) -> None:
-        """Report the end as `ending`; or else as `answered` or the history has it."""
-        if self.running:
-            self.ending = ending or self.ending
-            self.tasks.spawn(self._end(self._steps))
+    def end_turn(
+        self, ending: Ending | None = None, *, otherwise: Ending = COMPLETED
+    ) -> asyncio.Task[None] | None:
+        """Report the end as `ending`, or as `answered` or the history says, or `otherwise`."""
+        if not self.running:
+            return None
+        self.ending = ending or self.ending
+        return self.tasks.spawn(self._end(self._steps, otherwise))
+
+    def watch(self) -> None:
+        """Follow the history until a little after any turn that runs."""
+        self._looks_left = LATE_LOOKS
+        if not self._watcher or self._watcher.done():
+            self._watcher = self.tasks.spawn(self._watch())
 
     async def close(self) -> None:
         for task in self.tasks:
             task.cancel()
-        self._catch_up()
+        self.catch_up()
+        if self.running and (ending := self._ending()):  # A host may exit straight after its turn.
+            await self.session.idle(*ending)
         await self.session.close()
 
-    async def _end(self, steps: int) -> None:
-        """Hosts write their history a moment late, and it may yet show mail or a person."""
-        for _ in range(FLUSH_LOOKS):
-            self._catch_up()
-            if self.history.turn == self.turn and self._ending() and not self.session.loans:
-                break
-            await asyncio.sleep(0.01)
+    async def _end(self, steps: int, otherwise: Ending = COMPLETED) -> None:
+        await self._wait_for_history(lambda: bool(self._ending()) and not self.session.loans)
         async with self.lock:
-            if self.running and steps == self._steps:
+            if self.running and steps == self._steps and not self._goes_on():
                 self.running, self.unsent = False, None
-                await self.session.idle(*self._ending() or Ending())
+                await self.session.idle(*self._ending(final=True) or otherwise)
                 self._on_idle()
 
-    def _ending(self) -> Ending | None:
-        return self.ending or (self.history.ending if self.history.turn == self.turn else None)
+    async def _end_overtaken_turn(self) -> None:
+        """The next turn is starting, and the end of the last has not been reported."""
+        await self._wait_for_history(lambda: True, OVERTAKEN_LOOKS)
+        self.session.take_back(*self.session.loans)
+        if ending := self._ending(final=True):
+            await self.session.idle(*ending)
+
+    async def _wait_for_history(self, ready: Callable[[], bool], looks: int = FLUSH_LOOKS) -> None:
+        """Hosts write it a moment late, and it may yet show mail, tokens or a person."""
+        for _ in range(looks):
+            self.catch_up()
+            if self.history.has_caught_up(self.turn) and ready():
+                break
+            await asyncio.sleep(0.01)
+
+    def _ending(self, *, final: bool = False) -> Ending | None:
+        if self.history.turn != self.turn:
+            return self.ending
+        recorded = self.history.ending
+        if recorded and recorded.end == "interrupted":  # A hook had the model go on till then.
+            return recorded
+        return self.ending or recorded or (self.history.implied_ending() if final else None)
 
     async def _watch(self) -> None:
-        looks_left = LATE_LOOKS
-        while looks_left := LATE_LOOKS if self.running else looks_left - 1:
+        while self._looks_left:
             await asyncio.sleep(WATCH_S)
-            self._catch_up()
+            self.catch_up()
+            self._looks_left = LATE_LOOKS if self.running else self._looks_left - 1
             if self.running and self._has_stopped():
                 await self._end(self._steps)
+            elif self.running and self._is_blocked:
+                await self.session.set_blocked(self._is_blocked())
 
-    def _catch_up(self) -> None:
+    def _add_notice(self, text: str) -> None:
+        self.notices.append(text)
+        self._on_notice()
+
+    def catch_up(self) -> None:
         texts = self.history.read()
         self._note_person()
         self.session.used(*self.history.requests)

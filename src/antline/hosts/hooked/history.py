@@ -87,6 +87,14 @@ class History:
         """Note what a record says of turns, and give the texts that it adds."""
         raise NotImplementedError
 
+    def has_caught_up(self, turn: str | None) -> bool:
+        """Whether all that matters of a turn that has ended is on record."""
+        return self.turn == turn
+
+    def implied_ending(self) -> Ending | None:
+        """What it means if the latest turn is over, and no `ending` is on record."""
+        return None
+
     def count(self, request_id: str, timestamp: str, input_tokens: int, output_tokens: int) -> None:
         """Note a model request, for `take`. Cached tokens are part of the input."""
         if datetime.fromisoformat(timestamp).timestamp() >= self.since:
