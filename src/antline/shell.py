@@ -10,7 +10,8 @@ from antline.errors import NotAllowed
 
 MARK = "ANTLINE_INSIDE"
 NO_AGENT = "-"  # The mark's value when only the session can say which agent this is.
-SESSION_VARIABLES = ("DSH_SESSION_ID", "CODEX_THREAD_ID", "CLAUDE_CODE_SESSION_ID")
+# Where hosts name the session to its commands. The node ignores an id that is no session's.
+SESSION_VARIABLES = tuple(x for x in os.environ if x.endswith(("_SESSION_ID", "_THREAD_ID")))
 
 # A model reads this, so it must not name the command that was refused.
 FOR_A_PERSON = "Only a person can do this, from their own terminal. This is an agent's shell."

@@ -1,0 +1,67 @@
+"""The real Pi."""
+
+import json
+
+from antline.demo.model import Call
+from tests.rigs.terminal import TerminalModel, TerminalRequest, TerminalRig
+from tests.rigs.waiting import until
+
+
+class PiModel(TerminalModel):
+    prefix = ""
+
+    def respond(self, request):
+        return super().respond(TerminalRequest(**vars(request)))
+
+
+class PiRig(TerminalRig):
+    name = "pi"
+    usual = ("--model", "scripted/scripted")
+    Model = PiModel
+    ready = "(auto)"
+    working = "Working"
+    resume = ("--continue",)
+    one_shot = ("--print",)
+    unconfined = ()
+    history = "sessions/*/*.jsonl"
+
+    def configure(self):
+        provider = {"baseUrl": self.model.url, "api": "anthropic-messages", "apiKey": "dummy"}
+        models = {"providers": {"scripted": provider | {"models": [{"id": "scripted"}]}}}
+        (self.folder / "models.json").write_text(json.dumps(models))
+        self.settings = self.folder / "settings.json"
+        usual = {"enableInstallTelemetry": False, "compaction": {"keepRecentTokens": 1}}
+        usual["retry"] = {"maxRetries": 1, "baseDelayMs": 1}
+        self.settings.write_text(json.dumps(usual))
+        return {
+            "PI_CODING_AGENT_DIR": str(self.folder),
+            "PI_OFFLINE": "1",
+            "PI_SKIP_VERSION_CHECK": "1",
+            "PI_TELEMETRY": "0",
+        }
+
+    def rest(self):
+        until(lambda: self.working not in self.screen())
+        super().rest()
+
+    @staticmethod
+    def shell(command):
+        return Call("bash", command=command)
+
+    @staticmethod
+    def write(path):
+        return Call("write", path=str(path), content="changed")
+
+    @staticmethod
+    def edit(path, old, new):
+        return Call("edit", path=str(path), edits=[{"oldText": old, "newText": new}])
+
+    def interrupt(self):
+        self.press("Escape")
+
+    def counted(self):
+        return [each for each in self.model.requests if each.usage]
+
+    def compact(self):
+        self.enter("/compact")
+        self.shows("Compacted")
