@@ -15,7 +15,7 @@ export function apply(ctx, { port }) {
   const buttons = {
     time: ({ event }) => void ctx.on(event, timed, { prepend: true }), // All of that event's hooks.
     times: () => times.splice(0),
-    connected: () => Boolean(ctx.get('tools').get('stigmergy_read')),
+    connecting: () => Boolean(globalThis[Symbol.for('antline')]) && !ctx.get('tools').get('stigmergy_read'),
     create: (request) => web().create(request),
     prompt: ({ sessionId, text }) =>
       web().prompt({ sessionId, requestId: randomUUID(), mode: 'queue', content: [{ type: 'text', text }] }, never),

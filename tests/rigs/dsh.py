@@ -78,7 +78,7 @@ class DshRig:
 
     def _wait_for_node(self):
         """DSH starts without a node that is slow to come up, as one is on a busy machine."""
-        until(lambda: is_listening(self.buttons) and self.press("connected"))
+        until(lambda: is_listening(self.buttons) and not self.press("connecting"))
 
     def press(self, button, **arguments):
         with closing(http.client.HTTPConnection("127.0.0.1", self.buttons)) as connection:
