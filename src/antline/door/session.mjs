@@ -5,6 +5,7 @@ import { briefly, ignore } from './link.mjs'
 
 const TOOL_MS = 30_000
 const WAIT_MS = 630_000 // The longest wait for a reply, and the send before it.
+const USAGE_MS = 500 // Tokens wait this long, so that their write to disk does not delay the next step.
 const RECEIPTS_KEPT = 500
 const MAX_LAST_WORDS = 100_000 // In UTF-16 units. The node quotes far less.
 
@@ -40,7 +41,7 @@ export class Session {
       ({ code, message }) => code && this.link.onWarning(`The node refused a session. ${message}`),
     )
     // What happened while the node was down.
-    this.#sendUsage(this.#unsentUsage.splice(0))
+    this.#sendUsage()
     if ((this.#personSpoke || this.#unsentEnd) && !this.#busy) this.idle()
     return briefly(opened)
   }
@@ -85,12 +86,14 @@ export class Session {
     const report = { end: ending?.end, text: ending?.text?.slice(0, MAX_LAST_WORDS), no_turn: this.#droppedWake }
     this.#busy = this.#droppedWake = false
     this.#unsentEnd = undefined
+    this.#sendUsage()
     return this.#report('idle', report, () => (this.#unsentEnd = ending))
   }
 
   /** Reports the tokens of one model request. `input` includes those that were cached. */
   used({ input, output }) {
-    this.#sendUsage([{ id: randomUUID(), input_tokens: input, output_tokens: output }])
+    const queued = this.#unsentUsage.push({ id: randomUUID(), input_tokens: input, output_tokens: output })
+    if (queued === 1) setTimeout(() => this.#sendUsage(), USAGE_MS).unref()
   }
 
   /** Why the model must not edit these files, if a claim forbids it. Undefined approves nothing. */
@@ -108,6 +111,7 @@ export class Session {
 
   async close() {
     this.link.sessions.delete(this.id)
+    this.#sendUsage()
     await this.#saving
     if (!this.link.sessions.has(this.id)) await briefly(this.#call('close')) // Unless it was resumed.
     this.link.sessions.get(this.#facts.root)?.#unsentUsage.push(...this.#unsentUsage)
@@ -120,7 +124,8 @@ export class Session {
     if (event === 'wake' && !this.#busy) return this.onWake()
   }
 
-  #sendUsage(requests) {
+  #sendUsage() {
+    const requests = this.#unsentUsage.splice(0)
     if (requests.length) this.#call('usage', { requests }).catch(() => this.#unsentUsage.push(...requests))
   }
 
