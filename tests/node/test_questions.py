@@ -165,6 +165,26 @@ async def test_a_failed_turn_is_retried_three_times_and_new_mail_waits(team, lea
     assert await w1.is_woken()
 
 
+async def test_an_applications_wake_whose_first_request_fails_is_not_counted(team, lead, w1):
+    await team.send(lead, "w1")
+    await w1.step(woken=True, field=False)
+    await w1.step()
+    await w1.end("error", "429")
+    assert (await team.status("w1"))["turns"] == 0
+
+
+async def test_a_message_that_kills_its_script_outside_a_turn_is_set_aside_too(team, lead):
+    configure.save_agent(team.site.home, "w1", {"offline": "keep"})
+    asked = await team.ask(lead, "w1")
+    for _ in range(3):
+        script = await team.open("w1", cannot_wake="it only fetches")
+        assert (await team.call("tool", session="w1", name="mesh_inbox", arguments={}))["receipts"]
+        await script.close()
+        await team.settled()
+    assert await team.question(asked) == ("stalled", "error")
+    assert (await team.status("w1"))["pending"] == 0
+
+
 async def test_a_persons_own_turn_that_fails_is_not_retried(team, w1):
     await w1.prompt()
     await w1.end("error", "500")

@@ -74,7 +74,7 @@ def leave(agent: Agent, session: SessionState) -> list[int]:
 
 
 def closed(agent: Agent, session: SessionState) -> None:
-    by_script = session.turn and session.turn.by_script
+    by_script = session.turn.by_script if session.turn else session.facts.turns
     turns.end(agent, session)
     if (lost := leave(agent, session)) and by_script:
         turns.blame(agent, session, min(lost))

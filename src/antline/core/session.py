@@ -108,6 +108,7 @@ class Turn:
     cause: Cause
     started: float
     steps: int = 0
+    requests: int = 0  # The steps that a model request followed.
     messages: int = 0  # That it was shown.
     joined: int = 0  # Of those, after its first step.
     last_joined: int = 0  # The step at which one did.

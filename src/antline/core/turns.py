@@ -41,6 +41,8 @@ def step(agent: Agent, session: SessionState, report: Step) -> dict[Lane, Decisi
     session.last_step = agent.now
     if turn := session.turn:
         turn.steps += 1
+        # An application takes a wake's mail without the field, and only then asks its model.
+        turn.requests += report.field or not report.woken
         turn.by_script |= report.bodies
         if report.human:
             turn.person_spoke, turn.released = True, set()
@@ -154,6 +156,6 @@ def _begin_woken(agent: Agent, session: SessionState, decisions: dict[Lane, Deci
 def _failed(agent: Agent, session: SessionState, turn: Turn, error: str) -> None:
     """A person retries their own turn, unless somebody waits for it."""
     retry = turn.cause == "mail" or turn.counted or owing.owes_in(agent, session)
-    if turn.steps <= 1 and turn.cause != "unknown":
+    if turn.requests <= 1 and turn.cause != "unknown":
         guards.refund(agent, turn)
     guards.failed(agent, session, error, retry=retry)
