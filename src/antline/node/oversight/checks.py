@@ -190,7 +190,7 @@ def _adapter(node: Node, agent: Agent) -> Iterator[Finding]:
 
 def _no_adapter(agent: Agent) -> Finding:
     name, keeps = agent.name, agent.settings.offline == "keep"
-    fix = f"Start its host with `antline run {name} -- dsh|claude|codex`."
+    fix = f"Start its host with `antline run {name} -- HOST`."
     if agent.guards.connected_at:
         ago = duration(max(time.time() - agent.guards.connected_at, 0))
         text = f"{name}'s host, which last connected {ago} ago, has gone"

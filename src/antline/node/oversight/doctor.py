@@ -131,7 +131,7 @@ def _all_well(node: Node, known: Sequence[Peer]) -> Iterator[Finding]:
     if node.agents:
         yield ok("agents", f"{count(len(node.agents), 'agent')}, and nothing holds mail back.")
     else:
-        fix = "`antline run NAME -- dsh|claude|codex` adds one and starts its host."
+        fix = "`antline run NAME -- HOST` adds one and starts its host."
         yield Finding("warn", "agents", "no-agent", "There is no agent yet.", fix)
     live = Counter(each.connection.host for each in node.sessions if each.state.is_root)
     sessions = ", ".join(f"{host} has {count(n, 'session')}" for host, n in live.items())
