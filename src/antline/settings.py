@@ -106,6 +106,8 @@ class FleetSettings(Table, frozen=True):
     tls_cert: Text | None = None
     tls_key: Text | None = None
     lease_s: Annotated[float, Meta(ge=1, le=3600)] = 15
+    mail: bool = False
+    member: Annotated[str, Meta(pattern=r"\A[a-z0-9]{1,64}\Z")] | None = None  # From an invite.
 
     def __post_init__(self) -> None:
         # The URL may hold a secret, so no error repeats it.
@@ -118,6 +120,10 @@ class FleetSettings(Table, frozen=True):
             raise ValueError("name: use up to 128 letters, digits, '_', '.', ':' or '-'")
         if self.tls_key and not self.tls_cert:
             raise ValueError("tls_key needs tls_cert")
+        if self.mail and not self.nats_url:
+            raise ValueError("mail needs nats_url")
+        if self.member and not self.tls_ca:
+            raise ValueError("member needs tls_ca. `antline fleet join` sets both")
 
     @property
     def urls(self) -> list[str]:

@@ -34,6 +34,7 @@ COMMANDS = {
     "trace": "trace",
     "agent": "agent",
     "peer": "peer",
+    "fleet": "fleet",
     "register": "peer",
     "deregister": "peer",
     "prune": "prune",

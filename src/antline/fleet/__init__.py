@@ -1,4 +1,4 @@
-"""The fleet scope: the field in a JetStream key-value bucket.
+"""The fleet: the field in a JetStream key-value bucket, mail over the same NATS, and its server.
 
-nats-py is an extra. It is reached only through bucket.py, which is imported on first connecting.
+nats-py is an extra. Only bucket.py and mailbox.py reach it, and they are imported on connecting.
 """

@@ -27,6 +27,11 @@ def public_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
+def mail_user(member: str) -> str:
+    """On a hosted server a member has a second login, to an account of its own."""
+    return f"{member}-mail"
+
+
 def options(settings: FleetSettings, home: Home) -> dict[str, Any]:
     """The files are read at each call, so one that was renewed is used at the next connection."""
     found: dict[str, Any] = {}
@@ -62,6 +67,8 @@ def _tls(settings: FleetSettings, home: Home) -> ssl.SSLContext:
         context = ssl.create_default_context(
             cafile=home.resolve(settings.tls_ca) if settings.tls_ca else None
         )
+    # An invite pins the server's one certificate, so the address that leads there does not matter.
+    context.check_hostname = not settings.member
     if settings.tls_cert:
         key = home.resolve(settings.tls_key) if settings.tls_key else None
         with _reading("tls_cert or fleet.tls_key"):

@@ -16,6 +16,7 @@ from antline.field.claims import ClaimIndex
 from antline.field.trace import End, Trace
 from antline.fleet import records
 from antline.fleet.alarm import Alarm
+from antline.fleet.directory import CARD, STATES, Directory
 from antline.fleet.records import NODE, TRACE, Entry
 from antline.fleet.roster import Roster
 
@@ -50,6 +51,7 @@ class FleetBoard(Board):
         self._last_beat = -math.inf  # When our last sign of life was stored, in epoch seconds.
         self.bucket: Bucket | None = None  # Set while the copy is in step with it.
         self.roster = Roster(node_id)
+        self.directory = Directory()
         self.slots: dict[str, Slot] = {}
         self.slot_ends, self.lease_ends, self.beat_due = Alarm(), Alarm(), Alarm()
         self._on_change = on_change
@@ -73,6 +75,7 @@ class FleetBoard(Board):
         """Start again from all that the bucket holds. It may even be a new one."""
         self.slots, self._last_beat, self._position = {}, -math.inf, 0
         self.roster.clear()
+        self.directory.clear()
         for entry in entries:
             self.watched(entry)
         for key in [key for key in self.traces if not self._slot(key).trace]:
@@ -119,6 +122,9 @@ class FleetBoard(Board):
                 self._heard_from(node, entry)
             if node == self.node_id and (not member or member.started != self.started):
                 self.beat_due.ring_by(0)  # We were given up too soon, or another has our id.
+        elif entry.key.startswith((CARD, STATES)):
+            if self.directory.take(entry):
+                slot = slot._replace(ends=math.inf)
         elif not entry.key.startswith(TRACE):
             return
         elif trace := slot.trace or old.trace:

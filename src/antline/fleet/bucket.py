@@ -1,51 +1,29 @@
-"""One connection to the bucket. At its first fault it is broken for good, and a new one is made.
-
-The client library could reconnect by itself, but it would send old writes late, and its watch
-would miss what was removed meanwhile.
-"""
+"""A connection to the bucket, and the watch on it."""
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-import nats.errors
-from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
 from nats.js.errors import APIError, NotFoundError
 
 from antline.errors import ServiceUnavailable
-from antline.fleet.causes import explain
+from antline.fleet.connection import NO_SUCH_MESSAGE, REQUEST_S, UNCHANGED, Connection
 from antline.fleet.records import Entry, end_in
-from antline.text import one_line, printable
 
 NAME = "antline"
 STREAM, PREFIX = f"KV_{NAME}", f"$KV.{NAME}."
-REQUEST_S = 3
 MAX_LAG_S = 5  # A watch that is further behind may have missed a delete marker.
 MAX_VALUE_BYTES = 2**15  # A trace at every limit, in the longest escapes that JSON has.
-# In older ones, a replica that restarts after its stream has refused a write falls out of step
-# (nats-server pull requests 4365, 4777 and 5821). Every lost race for a claim is such a write.
-OLDEST_CLUSTER = 2, 11
-UNCHANGED = " The fleet was not changed."
-
-# JetStream's error codes.
-WRONG_REVISION = 10071, 10164
-NO_SUCH_MESSAGE = 10043, 10057
-NOT_A_CLUSTER = 10074
+WRONG_REVISION = 10071, 10164  # JetStream's error codes.
 
 
-class Bucket:
+class Bucket(Connection):
     def __init__(self, url: str) -> None:
-        """`url` holds no secret."""
-        self.url = url
-        self.replicas = 0
-        self.broken: asyncio.Future[str] = asyncio.get_running_loop().create_future()
-        self._client = Client()
-        self._js = self._client.jetstream(timeout=REQUEST_S)
-        self._last_error: Exception | None = None
+        super().__init__(url)
         self._may_delete = True
         self._skew = 0.0  # Our clock less the server's.
         self._delivered = 0
@@ -53,56 +31,25 @@ class Bucket:
         self._watchdog: asyncio.TimerHandle | None = None
         self._receive: Callable[[Entry], None] = lambda entry: None
 
-    @property
-    def other_servers(self) -> list[str]:
-        """The rest of the cluster, as this server told us."""
-        return [url.geturl() for url in self._client.discovered_servers]
-
     async def open(self, name: str, options: dict[str, Any]) -> None:
-        async def note(error: Exception) -> None:
-            self._last_error = error
-
-        async def closed() -> None:
-            self._break(self._client.last_error or nats.errors.UnexpectedEOF())
-
-        with self._faults():
-            with suppress(ConnectionResetError, BrokenPipeError):
-                await self._client.connect(
-                    self.url,
-                    name=f"antline {name}",
-                    allow_reconnect=False,
-                    max_reconnect_attempts=1,
-                    reconnect_time_wait=0,
-                    connect_timeout=REQUEST_S,
-                    error_cb=note,
-                    closed_cb=closed,
-                    **options,
-                )
-            if not self._client.is_connected:
-                # In TLS 1.3 that is often all that a client learns of its refusal.
-                raise self._break(
-                    "it hung up. If it wants a client certificate, see fleet.tls_cert"
-                )
-            try:
-                config = (await self._js.stream_info(STREAM)).config
-            except NotFoundError:
-                config = await self._create()
+        # A key-value bucket in all but one way: single revisions may be deleted.
+        stream = api.StreamConfig(
+            name=STREAM,
+            subjects=[f"{PREFIX}>"],
+            max_msgs_per_subject=1,
+            max_msg_size=MAX_VALUE_BYTES,
+            discard=api.DiscardPolicy.NEW,
+            allow_rollup_hdrs=True,
+        )
+        config = await self._open(name, options, stream)
         if config.max_msgs_per_subject != 1 or config.max_age:
             raise self._break(f'its bucket "{NAME}" must have a history of 1 and no TTL')
-        self.replicas, self._may_delete = config.num_replicas or 1, not config.deny_delete
-        version = self._client.connected_server_version
-        if self.replicas > 1 and (version.major, version.minor) < OLDEST_CLUSTER:
-            raise self._break(
-                f"it runs {version.major}.{version.minor}, and a cluster older than 2.11 can drop "
-                "writes that it has acknowledged. Upgrade the servers, or use a single one"
-            )
+        self._may_delete = not config.deny_delete
 
     async def close(self) -> None:
-        self._break("the connection was closed")
         if self._watchdog:
             self._watchdog.cancel()
-        with _cancellable(), suppress(nats.errors.Error, OSError):
-            await asyncio.wait_for(self._client.close(), 1)
+        await super().close()
 
     async def get(self, key: str) -> Entry | None:
         """Read a key from the leader, as a replica may be behind."""
@@ -184,23 +131,6 @@ class Bucket:
 
         self._receive = check
 
-    async def _create(self) -> api.StreamConfig:
-        """A key-value bucket in all but one way: single revisions may be deleted."""
-        config = api.StreamConfig(
-            name=STREAM,
-            subjects=[f"{PREFIX}>"],
-            max_msgs_per_subject=1,
-            max_msg_size=MAX_VALUE_BYTES,
-            discard=api.DiscardPolicy.NEW,
-            allow_rollup_hdrs=True,
-        )
-        try:
-            return (await self._js.add_stream(config, num_replicas=3)).config
-        except APIError as error:
-            if error.err_code != NOT_A_CLUSTER:
-                raise
-        return (await self._js.add_stream(config, num_replicas=1)).config
-
     async def _watch(self, heartbeat_s: float) -> None:
         inbox = self._client.new_inbox()
         with self._faults():
@@ -240,37 +170,3 @@ class Bucket:
             await self._client.publish(reply)  # Flow control: we are ready for more.
         elif headers.get("Nats-Last-Consumer") != str(self._delivered):
             self._break("an update was lost on the way, and this node is catching up")
-
-    @contextmanager
-    def _faults(self, outcome: str = "") -> Iterator[None]:
-        if self.broken.done():
-            raise ServiceUnavailable(self.broken.result() + UNCHANGED)
-        try:
-            with _cancellable():
-                yield
-        except (nats.errors.Error, OSError, ValueError) as error:
-            raise ServiceUnavailable(f"{self._break(error)}{outcome}") from None
-
-    def _break(self, cause: Exception | str) -> ServiceUnavailable:
-        if not self.broken.done():
-            self.broken.set_result(self._problem(cause))
-        return ServiceUnavailable(self.broken.result())
-
-    def _problem(self, cause: Exception | str) -> str:
-        # For these two the client reports the real cause, such as a permission, separately.
-        if isinstance(cause, nats.errors.NoServersError | TimeoutError):
-            cause = self._last_error or cause
-        return f"NATS at {self.url} cannot be used: {printable(one_line(explain(cause), 300))}."
-
-
-@contextmanager
-def _cancellable() -> Iterator[None]:
-    """The client, and wait_for in Python 3.11, may swallow a cancellation. This restores it."""
-    task = asyncio.current_task()
-    assert task
-    before = task.cancelling()
-    try:
-        yield
-    finally:
-        if task.cancelling() > before:
-            raise asyncio.CancelledError

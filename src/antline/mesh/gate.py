@@ -42,6 +42,7 @@ class Request(NamedTuple):
     timestamp: str | None
     signature: str | None
     notice: bool = False  # The X-Mesh-DSN header.
+    waited_s: float | None = None  # In the fleet. None unless it is mail that may be stored there.
 
 
 class Letter(NamedTuple):
@@ -50,7 +51,8 @@ class Letter(NamedTuple):
     envelope: Envelope
     text: str
     notice: bool = False
-    timeless: bool = False
+    timeless: bool = False  # A copy of it could pass the gate at any later time.
+    waited_s: float = 0
 
 
 @lru_cache(maxsize=1024)
@@ -86,7 +88,8 @@ def check(
     if stamp is not None:
         _check_age(stamp, window_s, now, sender)
     notice = request.notice or envelope.body.startswith(wire.NOTICE_PREFIX)
-    return Letter(envelope, text, notice, timeless)
+    may_be_stored = request.waited_s is not None
+    return Letter(envelope, text, notice, timeless or may_be_stored, request.waited_s or 0)
 
 
 def _check_age(stamp: str, window_s: float, now: float, sender: str) -> None:

@@ -10,10 +10,12 @@ import yaml
 from antline import yaml_text
 from antline.errors import InvalidInput
 from antline.mesh.keys import parse_public_key, public_pem
+from antline.settings import ME
 from antline.text import one_line
 
 MAX_BYTES = 65_536  # Real ones are under 1 KB.
-Source = Literal["local", "added", "identity_dirs", "registry"]
+Source = Literal["local", "added", "identity_dirs", "registry", "fleet"]
+FLEET_URL = "fleet://"  # How the URL of a peer starts that is reached through NATS.
 # These read every value as a string, so a peer named `no` or `007` keeps its name.
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -30,6 +32,15 @@ class Peer(msgspec.Struct, frozen=True, gc=False):
     @property
     def is_antline(self) -> bool:
         return self.platform == "antline"
+
+    @property
+    def is_person(self) -> bool:
+        """Whether it is the person at another node of the fleet."""
+        return self.is_in_fleet and self.name.startswith(f"{ME}.")
+
+    @property
+    def is_in_fleet(self) -> bool:
+        return (self.url or "").startswith(FLEET_URL)
 
 
 def parse(data: bytes, name: str | None = None, source: Source = "added") -> Peer:

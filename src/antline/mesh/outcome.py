@@ -13,6 +13,8 @@ from antline.text import one_line
 
 # On an antline node's answer to a duplicate, when the first copy met no live session.
 STORED_HEADER = "X-Antline-Stored"
+# The reason of mail that is stored in NATS, as its recipient's node is away.
+IN_FLEET = "in-fleet"
 
 _STATUSES = {
     401: "unauthorized",

@@ -2,7 +2,7 @@
 
 import asyncio
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,11 +37,13 @@ def namesake(among: Iterable[Vault], name: str, key: bytes) -> Path | None:
 
 
 class Peers:
-    """Our own agents come first, then added peers, `identity_dirs` in order, and the registry."""
+    """Our own agents come first, then added peers, `identity_dirs` in order, and the pins."""
 
     def __init__(self, home: Home, pins: Pins) -> None:
         self.own: dict[str, Peer] = {}
         self.pins = pins
+        # Where in the fleet the holder of a name and key says that it is, if it does.
+        self.fleet_url: Callable[[str, bytes], str | None] = lambda name, key: None
         self._home = home
         self.vaults = vaults(home, ())
 
@@ -56,6 +58,19 @@ class Peers:
 
     def find(self, name: str) -> Peer | str | None:
         """The peer, or what is wrong with its file, or None if the name is unknown."""
+        found = self._known(name)
+        if isinstance(found, Peer) and found.source != "local" and found.public_key:
+            url = self.fleet_url(name, found.public_key)
+            if url and url != found.url:
+                return replace(found, url=url, platform="antline")
+        return found
+
+    def over_http(self, name: str) -> Peer | None:
+        """A key that only the fleet vouches for opens no port, so removing a member is enough."""
+        peer = self.get(name)
+        return peer if peer and peer.source != "fleet" else None
+
+    def _known(self, name: str) -> Peer | str | None:
         if name == ME:  # No registry row may take it.
             return self.on_file(name) or PERSON
         found, synced = self.on_file(name), self.pins.synced.get(name)

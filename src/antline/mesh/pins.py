@@ -1,6 +1,8 @@
-"""What we have learnt from the registry, on disk and in memory."""
+"""What we have learnt from the registry and the fleet, on disk and in memory."""
 
 import asyncio
+
+from msgspec.structs import replace
 
 from antline.mesh.identity import Peer
 from antline.store import sql
@@ -12,10 +14,7 @@ class PeerTable(dict[str, Peer]):
 
     def __init__(self, store: Store, table: str, unsaved: list[Statement]) -> None:
         rows = store.scan(sql.PEERS.format(table=table))
-        super().__init__(
-            (name, Peer(name, url, key, role, description, source="registry"))
-            for name, url, key, role, description in rows
-        )
+        super().__init__((row[0], _with_source(Peer(*row))) for row in rows)
         self._put = sql.SAVE_PEER.format(table=table)
         self._drop = sql.DROP_PEER.format(table=table)
         self._unsaved = unsaved
@@ -54,3 +53,10 @@ class Pins:
         done = self._store.write(*self._unsaved)
         self._unsaved.clear()
         return done
+
+
+def _with_source(peer: Peer) -> Peer:
+    """The registry's URLs are all http or https, so a row's URL says where it came from."""
+    if peer.is_in_fleet:
+        return replace(peer, platform="antline", source="fleet")
+    return replace(peer, source="registry")

@@ -57,8 +57,9 @@ async def sync(registry: Registry, peers: Peers, name: str | None, *, by_person:
 def conflict(known: Peer, offered: Peer) -> dict[str, str]:
     return {
         "name": offered.name,
-        "pinned": fingerprint(known.public_key or b""),
+        "pinned": fingerprint(known.public_key) if known.public_key else "none",
         "offered": fingerprint(offered.public_key or b""),
+        **({"from": "fleet"} if offered.source == "fleet" else {}),
     }
 
 

@@ -15,12 +15,13 @@ from msgspec.structs import replace
 
 from antline.core.message import Message
 from antline.mesh import outcome, sender
-from antline.mesh.client import Client, Response
+from antline.mesh.client import Response
 from antline.mesh.envelope import Envelope
-from antline.mesh.identity import Peer
+from antline.mesh.identity import FLEET_URL, Peer
 from antline.mesh.line import Line
-from antline.mesh.outcome import Outcome
+from antline.mesh.outcome import IN_FLEET, Outcome
 from antline.mesh.peers import Peers
+from antline.mesh.transport import Post, Transport
 from antline.node.agents import Agents
 from antline.store.ledger import Ledger
 from antline.tasks import Tasks
@@ -40,14 +41,19 @@ class Parcel:
 
 
 class Carrier:
-    def __init__(self, agents: Agents, peers: Peers, ledger: Ledger, client: Client) -> None:
+    def __init__(
+        self, agents: Agents, peers: Peers, ledger: Ledger, http: Transport, fleet: Transport
+    ) -> None:
         # Hears of each queued message that has got through, or has been given up.
         self.on_settled: Callable[[Message], None] = lambda row: None
+        # And of each that NATS now holds for a node that is away.
+        self.on_stored: Callable[[Message], None] = lambda row: None
         self.queues: dict[Pair, dict[int, Parcel]] = {}
         self._agents = agents
         self._peers = peers
         self._ledger = ledger
-        self._client = client
+        self._http = http
+        self._fleet = fleet
         self._lines: dict[Pair, Line] = defaultdict(Line)  # Here the second is a URL.
         self._tasks = Tasks()
 
@@ -61,7 +67,7 @@ class Carrier:
 
     async def broadcast(self, envelope: Envelope, url: str) -> tuple[Outcome, Response | None]:
         async with self._lines[envelope.sender, url].turn() as deadline:
-            return await self._post(envelope, url, deadline, retried=False)
+            return await self._post(envelope, url, deadline, time.time())
 
     async def send(self, parcel: Parcel, url: str, *, may_queue: bool) -> Outcome:
         """Send a message whose row is in the ledger, behind what is queued for its recipient."""
@@ -71,7 +77,7 @@ class Carrier:
                 cause = f"earlier answers to {row.recipient} wait to be sent, as {stuck.cause}"
                 sent = outcome.failure("unreachable", cause)._replace(may_retry=True)
             else:
-                sent = await self._try(parcel, url, deadline)
+                sent = await self._try(parcel, url, deadline, awaited=may_queue)
             if may_queue and sent.may_retry and self._is_safe_to_repeat(parcel):
                 self.enqueue(parcel, pause=RETRY_S[0])
                 return QUEUED._replace(cause=sent.cause)
@@ -115,7 +121,7 @@ class Carrier:
             if not self._is_antline(row.recipient):  # So that a crash cannot make us repeat it.
                 row.state = "sending"
                 await asyncio.wait([self._ledger.set_progress(row, urgent=True)])
-            sent = await self._try(parcel, url, deadline)
+            sent = await self._try(parcel, url, deadline, awaited=True)
             if row.seq not in self.queues[pair]:
                 continue
             if (sent.may_retry or sent.status in _PASSING) and self._is_safe_to_repeat(parcel):
@@ -125,21 +131,32 @@ class Carrier:
             self._settle(parcel, sent)
         return None
 
-    async def _try(self, parcel: Parcel, url: str, deadline: float) -> Outcome:
-        envelope, retried = Envelope.of_row(parcel.row), parcel.may_have_arrived
-        sent, _ = await self._post(envelope, url, deadline, retried=retried)
+    async def _try(self, parcel: Parcel, url: str, deadline: float, *, awaited: bool) -> Outcome:
+        row, retried = parcel.row, parcel.may_have_arrived
+        sent, _ = await self._post(Envelope.of_row(row), url, deadline, row.at, retried, awaited)
         parcel.may_have_arrived |= sent.may_have_arrived
+        if (sent.state, sent.reason) == ("stored", IN_FLEET):  # So that no crash hides its expiry.
+            sent.record_in(row)
+            await asyncio.wait([self._ledger.set_progress(row, urgent=True)])
+            self.on_stored(row)
         return sent
 
     async def _post(
-        self, envelope: Envelope, url: str, deadline: float, *, retried: bool
+        self,
+        envelope: Envelope,
+        url: str,
+        deadline: float,
+        written: float,
+        retried: bool = False,
+        awaited: bool = False,
     ) -> tuple[Outcome, Response | None]:
         if (budget_s := deadline - time.monotonic()) < sender.LEAST_S:
             late = outcome.failure("unreachable", "earlier sends to it used up the time")
             return late._replace(may_retry=True), None
         name, key = self._agents.signer(envelope.sender)
-        signed = replace(envelope, sender=name)
-        sent, response = await sender.post(self._client, key, signed, url, budget_s, retried)
+        post = Post(key, replace(envelope, sender=name), url, budget_s, written, retried, awaited)
+        transport = self._fleet if url.startswith(FLEET_URL) else self._http
+        sent, response = await transport.post(post)
         if response:
             self._lines[envelope.sender, url].last_answer = time.monotonic()
         return sent, response

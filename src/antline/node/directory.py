@@ -86,7 +86,7 @@ class Directory:
         return await registry.deregister(self._agents.signing_keys[name], name)
 
     def conflicts(self) -> list[dict[str, str]]:
-        """Where the registry's key for a name is not the one that we hold to."""
+        """Where the registry's or the fleet's key for a name is not the one that we hold to."""
         pairs = ((self._peers.get(name), row) for name, row in self._peers.pins.offered.items())
         return [
             conflict(old, new) for old, new in pairs if old and old.public_key != new.public_key
@@ -102,6 +102,8 @@ class Directory:
         if name not in pins.offered:
             await sync(self.registry, self._peers, name, by_person=True)
         known, offered = self._peers.get(name), pins.offered.get(name)
+        if offered and not known:  # A person removed it, and the fleet still lists it.
+            known = replace(offered, public_key=None)
         if not known or not offered:
             raise NotFound(f"The registry has no other key for {name} than the pinned one.")
         change = conflict(known, offered)
@@ -115,6 +117,7 @@ class Directory:
         else:
             pins.synced.put(offered)
         pins.offered.drop(name)
+        pins.set_removed(name, False)
         await pins.save()
         log.info("key-trusted peer=%s", name)
         return change

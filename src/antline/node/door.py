@@ -13,7 +13,7 @@ from aiohttp.typedefs import Handler
 
 from antline.door.request import MAX_REQUEST_BYTES, Address
 from antline.errors import AntlineError, InvalidInput
-from antline.node import adapter_ops, command_ops  # noqa: F401  (publishes operations)
+from antline.node import adapter_ops, command_ops, fleet_ops  # noqa: F401  (publishes operations)
 from antline.node.connection import Connection
 from antline.node.dispatch import Call, dispatch
 from antline.node.node import Node

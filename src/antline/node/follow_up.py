@@ -10,6 +10,7 @@ from antline.core.message import MailKind, Message
 from antline.core.questions import Stall
 from antline.mesh.envelope import Envelope
 from antline.mesh.notice import StallNotice
+from antline.mesh.outcome import Outcome
 from antline.mesh.peers import Peers
 from antline.node import wording
 from antline.node.agents import Agents
@@ -75,6 +76,16 @@ class FollowUp:
             cause = None if notice.change == "cleared" else notice.change
             self._report(question, cause, notice.seen)
 
+    def lost(self, row: Message, sent: Outcome) -> None:
+        """Mail that was stored in the fleet has expired, or was refused in the end."""
+        if row.is_notice:
+            return
+        asker = self._agents.remembered(row.sender)
+        kind = self._handle(asker, asking.reported, row.recipient, row.id, "gone", True)
+        text = wording.lost(row, sent)
+        self._post(row, kind or "quiet-notice", "gone", text, alert=False)
+        self._sessions.tell_person("gave-up", [row.sender], text)
+
     def cancel(self, row: Message, *, tell_peer: bool = True) -> None:
         """Drop the message if it is unseen, and close the question that it is, if it is one."""
         seen, was_open = True, row.question in ("open", "stalled")
@@ -133,7 +144,9 @@ class FollowUp:
         me = self._agents.me
         return wording.notice(question, cause, words, person=me.name if me else None)
 
-    def _post(self, question: Message, kind: MailKind, cause: str, text: str) -> None:
+    def _post(
+        self, question: Message, kind: MailKind, cause: str, text: str, *, alert: bool = True
+    ) -> None:
         """Post a notice to the question's asker, or a cancellation to its recipient."""
         to, about, route = question.sender, question.recipient, question.origin
         if kind == "cancellation":
@@ -146,7 +159,7 @@ class FollowUp:
             if done.exception():
                 return
             decision, _ = self._handle(self._agents.remembered(to), delivery.arrived, notice)
-            if cause != "cancelled" and not (decision and decision.mode != "inject"):
+            if alert and cause != "cancelled" and not (decision and decision.mode != "inject"):
                 self._sessions.tell_person(
                     "stalled", (to, about), wording.stalled_unheard(question, cause)
                 )

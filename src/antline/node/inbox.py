@@ -95,7 +95,11 @@ class Inbox:
         for agent in recipients:
             seq = self._ledger.next_seq()
             message = envelope.as_row(
-                seq, time.time(), "local" if local else "in", agent.name, "pending"
+                seq,
+                time.time() - letter.waited_s,
+                "local" if local else "in",
+                agent.name,
+                "pending",
             )
             message.origin = local.origin if local else None
             message.digest, message.timeless = digest, letter.timeless

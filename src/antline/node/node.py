@@ -5,17 +5,21 @@ import logging
 import os
 import time
 from collections import Counter, deque
+from collections.abc import Callable
 
 from antline import settings
 from antline.errors import InvalidSettings
+from antline.fleet.server import Server
 from antline.home import Home, stamp
 from antline.mesh import gate
 from antline.mesh.client import Client
-from antline.mesh.gate import Answer, Request
+from antline.mesh.gate import Answer, Refusal, Request
+from antline.mesh.identity import Peer
 from antline.mesh.keys import key_file
 from antline.mesh.listener import Listener
 from antline.mesh.peers import Peers
 from antline.mesh.pins import Pins
+from antline.mesh.sender import Http
 from antline.node.agents import Agents
 from antline.node.alerts import Alerts
 from antline.node.boards import Boards
@@ -24,6 +28,9 @@ from antline.node.changes import Changes
 from antline.node.claims import Claims
 from antline.node.directory import Directory
 from antline.node.fleet import Fleet, node_name
+from antline.node.fleet_mail import FleetMail
+from antline.node.fleet_peers import FleetPeers
+from antline.node.fleet_receipts import Receipts
 from antline.node.follow_up import FollowUp
 from antline.node.inbox import Inbox
 from antline.node.indexing import keep_indexed
@@ -71,7 +78,12 @@ class Node:
         self.notifier = Notifier(home, self.changes)
         self.alerts = Alerts(self.store, agents, self.notifier)
         self.sessions.on_alert = self.alerts.happened
-        self.carrier = carrier = Carrier(agents, self.peers, self.ledger, self.client)
+        self.fleet_server = Server(home, self.changes.note)
+        self.fleet_peers = FleetPeers(agents, self.peers, self.changes)
+        self.fleet_mail = FleetMail(home, self.peers, self.fleet_peers, self.changes, self.id)
+        self.carrier = carrier = Carrier(
+            agents, self.peers, self.ledger, Http(self.client), self.fleet_mail
+        )
         self.follow_up = follow_up = FollowUp(
             self.store, self.ledger, runner, agents, self.sessions, self.peers, carrier
         )
@@ -79,6 +91,8 @@ class Node:
             agents, self.sessions, self.peers, self.ledger, runner, follow_up, self.changes
         )
         self.outbox = Outbox(self.peers, self.ledger, runner, self.inbox, carrier, follow_up)
+        self.fleet_receipts = Receipts(self.store, self.ledger, agents, self.peers, follow_up)
+        carrier.on_stored = self.fleet_receipts.expect
         self.directory = Directory(home, self.store, self.agents, self.peers, self.client)
         claims = Claims(self.sessions, self.store, self.changes, self.id)
         self.fleet = Fleet(home, self.sessions, claims, self.changes, self.id)
@@ -105,6 +119,7 @@ class Node:
     async def start(self) -> None:
         await self.listen()
         self.directory.start()
+        await self.fleet_server.refresh()
 
     async def close(self) -> None:
         self._closed = True
@@ -114,7 +129,9 @@ class Node:
         self._indexing.cancel()
         async with self._listening:
             await self._listener.close()
+        await self.fleet_mail.close()
         await self.fleet.close()
+        await self.fleet_server.close()
         await self.client.close()
         self.runner.close()
         self.alerts.stop()
@@ -198,17 +215,27 @@ class Node:
         self.notifier.configure(new.notify)
         self.boards.configure(new.field)
         self.fleet.configure(new.fleet)
+        self.fleet_mail.configure(new.fleet, self.fleet.board, self)
         self.sessions.configure(new.field)
 
-    # What the listener serves.
+    # What the listener and the fleet serve.
 
     def mesh_settings(self) -> MeshSettings:
         self.refresh()
         return self.settings.mesh
 
     async def receive(self, request: Request) -> Answer:
-        window = self.ledger.safe_window(self.settings.mesh.replay_window_s)
-        return await self.inbox.accept(gate.check(request, self.peers.get, window, time.time()))
+        return await self.accept(request, self.peers.over_http, time.time())
+
+    async def accept(
+        self, request: Request, find_peer: Callable[[str], Peer | None], taken_at: float
+    ) -> Answer:
+        """The one way in for another node's mail. Its age is judged at `taken_at`."""
+        mesh = self.settings.mesh
+        if len(request.body) > mesh.max_body_bytes:
+            raise Refusal(413, "too-large", f"the message is over {mesh.max_body_bytes} bytes")
+        window = self.ledger.safe_window(mesh.replay_window_s)
+        return await self.inbox.accept(gate.check(request, find_peer, window, taken_at))
 
     async def health(self) -> Answer:
         writable = await self.store.writable()

@@ -128,7 +128,7 @@ class Outbox:
         envelope, by_url = _envelope(agent, call), defaultdict(list)
         for peer in (await self._peers.listing()).peers:
             vouched_for = peer.source == "local" or (peer.url and peer.source != "registry")
-            if vouched_for and peer.name != agent.name:
+            if vouched_for and peer.name != agent.name and not peer.is_person:
                 by_url[peer.url].append(peer.name)
         posts = [spawn(self._share(envelope, session, *each)) for each in by_url.items()]
         shares = await asyncio.shield(asyncio.gather(*posts))

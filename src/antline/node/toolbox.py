@@ -73,6 +73,8 @@ def _peer_row(node: Node, peer: Peer, caller: Caller) -> dict[str, object]:
     reachable = bool(peer.url and not url_fault(peer.url))
     if agent := node.agents.get(peer.name):
         reachable = agent.deliverable
+    elif peer.is_in_fleet:
+        reachable = node.fleet_peers.takes_mail(peer)
     row: dict[str, object] = {
         "name": peer.name,
         "role": peer.role,
@@ -87,6 +89,8 @@ def _peer_row(node: Node, peer: Peer, caller: Caller) -> dict[str, object]:
         row["state"] = agent.state
         if caller.agent:
             row["may_wake"] = agent.may_be_woken_by(caller.agent.name)
+    elif state := node.fleet_peers.state_of(peer):
+        row["state"] = state
     if not caller.hosted:
         row["fingerprint"] = peer.public_key and fingerprint(peer.public_key)
     return row

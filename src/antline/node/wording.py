@@ -7,7 +7,7 @@ from antline.core.effects import AlertCause
 from antline.core.message import Message
 from antline.core.policy import REASONS
 from antline.core.session import SessionState
-from antline.mesh.outcome import Outcome, failure
+from antline.mesh.outcome import IN_FLEET, Outcome, failure
 from antline.text import count, duration, one_line, quote
 
 _DELIVERED = {
@@ -125,6 +125,14 @@ def stalled_unheard(question: Message, cause: str) -> str:
     )
 
 
+def lost(row: Message, sent: Outcome) -> str:
+    fate = "may not have arrived" if sent.may_have_arrived else "was not delivered"
+    return (
+        f"{row.sender}'s message {row.id} was stored for {row.recipient}, but {fate}: "
+        f"{sent.cause}. Send it again if it still matters."
+    )
+
+
 def gave_up(answer: Message) -> str:
     return (
         f"{answer.sender}'s answer to {answer.recipient} could not be delivered, and is no longer "
@@ -229,6 +237,11 @@ def _detail(sent: Outcome, to: str) -> str:
         return f"Not delivered yet: {sent.cause}. It is queued, and tried for a day. Do not resend."
     if sent.state == "stored" and sent.reason == "person":
         return "Your user has been alerted, and may be away. Any answer comes as mail."
+    if sent.state == "stored" and sent.reason == IN_FLEET:
+        return (
+            f"Not delivered yet: {to}'s machine is away. The message is stored for seven days, "
+            "and you are told if it expires. Do not resend."
+        )
     if sent.state == "stored":
         return f"{to} was not woken: it has no live session. The message is stored for its next."
     if sent.mode == "inject":

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from antline.protocol import adapters, commands, reports
+from antline.protocol import adapters, commands, fleet, reports
 from antline.protocol.adapters import Request
 
 
@@ -40,6 +40,7 @@ OPERATIONS = {
     "pause": Operation(Role.ANYONE, commands.AgentOrAll, dict[str, list[str]]),
     "changes": Operation(Role.ANYONE, commands.AwaitChange, dict[str, int]),
     "peer_names": Operation(Role.ANYONE, Request, list[str]),
+    "fleet": Operation(Role.ANYONE, fleet.Settle, fleet.FleetReport),
     "stop": Operation(Role.PERSON, Request, None),
     # It holds every agent's mail, and no guard counts what it shows.
     "log": Operation(Role.PERSON, commands.Log, list[reports.MessageReport]),
@@ -49,6 +50,7 @@ OPERATIONS = {
     "prune": Operation(Role.PERSON, commands.Prune, dict[str, int]),
     "trust": Operation(Role.PERSON, commands.Trust, dict[str, str]),
     "remove_peer": Operation(Role.PERSON, commands.PeerName, None),
+    "fleet_forget": Operation(Role.PERSON, fleet.Forget, list[str]),
     "page_link": Operation(Role.PERSON, commands.PageLink, dict[str, str]),
     "page_opened": Operation(Role.PERSON, Request, None),
     "resume": Operation(Role.PERSON, commands.AgentOrAll, dict[str, list[str]]),

@@ -13,8 +13,10 @@ ADD_MESSAGE = (
     f"INSERT INTO messages ({_COLUMNS}) VALUES ({', '.join('?' * len(Message.__struct_fields__))})"
 )
 SET_STATE = "UPDATE messages SET state = ?, mode = ?, reason = ? WHERE seq = ?"
-# An answer or a failure notice may have come first.
-SET_PROGRESS_OUT = f"{SET_STATE} AND state IN ('sending', 'queued', 'unconfirmed')"
+_IN_FLEET = "(state = 'stored' AND reason IS 'in-fleet')"  # Its receipt has yet to come.
+IN_FLEET = f"SELECT seq, at FROM messages WHERE {_IN_FLEET}"
+# An answer, a failure notice or a receipt may have come first.
+SET_PROGRESS_OUT = f"{SET_STATE} AND (state IN ('sending', 'queued', 'unconfirmed') OR {_IN_FLEET})"
 LEAVE_MAILBOX = f"{SET_STATE} AND state = 'pending'"
 COUNT_TRY = "UPDATE messages SET tries = tries + 1 WHERE seq = ?"
 GIVE_UP_SENDS = f"UPDATE messages SET state = 'unconfirmed' WHERE {_OPEN} AND state = 'sending'"
@@ -65,7 +67,7 @@ QUESTIONS = f"""SELECT sender, seq, id, at, recipient, cause, told
 # A step of pruning covers the rows after ?1 up to ?2. It leaves what is open or newer than ?3.
 NEXT_STEP = "SELECT max(seq) FROM (SELECT seq FROM messages WHERE seq > ? ORDER BY seq LIMIT 5000)"
 _OLD = f"""seq > ?1 AND seq <= ?2 AND at < ?3
-    AND NOT {_OPEN} AND state != 'queued' AND question IS NOT 'open'"""
+    AND NOT {_OPEN} AND state != 'queued' AND NOT {_IN_FLEET} AND question IS NOT 'open'"""
 COUNT_OLD = f"SELECT count(*) FROM messages WHERE {_OLD} AND state != 'pruned'"
 DELETE_OLD = (
     f"DELETE FROM messages WHERE {_OLD} AND NOT timeless AND (direction = 'out' OR at < ?4)"

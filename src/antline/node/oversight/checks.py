@@ -55,8 +55,9 @@ def _node(node: Node) -> Iterator[Finding]:
         fix = f"Mend that, or [notify] in {node.home.settings}. Try it: `antline doctor --alert`."
         yield Finding("warn", "alerts", "notifier-failed", text, fix)
     fleet = node.fleet.report()
-    if fleet and not fleet["connected"]:
-        text = str(fleet["problem"])
+    mail = node.fleet_mail.link
+    if fleet and (fault_of_nats := fleet["problem"] or (mail and mail.problem)):
+        text = str(node.fleet_server.problem or fault_of_nats)
         fix = "Check that the server runs, and fleet.nats_url and fleet.credentials."
         yield Finding("fail", "nats", "nats-unreachable", text, fix)
     for board in node.boards.all():

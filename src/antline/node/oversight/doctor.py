@@ -45,6 +45,7 @@ async def doctor(call: Call, request: Doctor) -> list[Finding]:
     await node.listen()
     await node.store.writable()
     await node.fleet.settled()
+    await node.fleet_mail.settled()
     await node.store.caught_up()
     latest = node.ledger.before(None, LATEST)
     found = checks.holding_back(node, latest, person=not call.inside)

@@ -19,6 +19,16 @@ def ok(check: str, text: str) -> Finding:
 
 def key_conflict(conflict: Mapping[str, str]) -> Finding:
     name = conflict["name"]
+    if conflict.get("from") == "fleet":
+        text = (
+            f"A machine in the fleet has another key for {name}: {conflict['offered']}. "
+            f"The first key still holds: {conflict['pinned']}."
+        )
+        fix = (
+            f"If two agents have that name, rename one. If its owner confirms the new key, run "
+            f"`antline peer trust {name}`. `antline fleet status --json` shows who has it."
+        )
+        return Finding("fail", "peers", "key-changed", text, fix)
     return Finding(
         "fail",
         "peers",

@@ -25,7 +25,7 @@ async def peers(node: Node, known: Sequence[Peer]) -> list[Finding]:
     """One request to each URL, however many peers share it."""
     by_url: dict[str, list[Peer]] = {}
     for peer in known:
-        if peer.url:
+        if peer.url and not peer.is_in_fleet:
             by_url.setdefault(peer.url, []).append(peer)
     room = asyncio.Semaphore(AT_ONCE)
     skews: list[float] = []

@@ -1,0 +1,293 @@
+"""antline fleet"""
+
+import shutil
+import socket
+import sys
+from contextlib import suppress
+from itertools import count
+from typing import Any
+from urllib.parse import urlsplit
+
+import click
+import msgspec
+import psutil
+
+from antline import configure, settings
+from antline.cli.output import complain, json_option, print_json, report, say
+from antline.cli.rich_output import print_table, working
+from antline.cli.status import conflict_text
+from antline.door.call import call
+from antline.errors import (
+    AntlineError,
+    InvalidInput,
+    NotConfigured,
+    NotFound,
+    ServiceUnavailable,
+    missing_extra,
+)
+from antline.fleet import hosting, invite, server
+from antline.fleet.packets import HOST
+from antline.home import Home, remove_file
+from antline.mesh.address import as_ip, is_loopback, is_off_limits
+from antline.shell import require_person
+
+JOIN_S = 15
+LOGIN_KEYS = "nats_url", "credentials", "tls_ca", "tls_cert", "tls_key", "member", "mail"
+name_option = click.option("--name", help="How the others see this machine. [default: host name]")
+
+
+@click.group("fleet")
+def fleet_command() -> None:
+    """Join machines through one server, with no open port on the others."""
+
+
+@fleet_command.command()
+@click.option("--listen", metavar="ADDRESS", help="HOST or HOST:PORT. [default: 127.0.0.1:4222]")
+@name_option
+@json_option
+def host(listen: str | None, name: str | None, as_json: bool) -> None:
+    """Run a nats-server beside this node, and join it. Run it again to change its address."""
+    home = _prepare()
+    server.program()
+    if not (before := hosting.load(home)):
+        _require_no_fleet(home)
+    address = _split(listen, "--listen") if listen else None
+    with hosting.editing(home) as hosted:
+        if address:
+            hosted.host, hosted.port = address[0], address[1] or hosted.port
+    nearest = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(hosted.host, hosted.host)
+    try:
+        status = _join(home, hosted.invite(home, HOST, [nearest]), name)
+    except AntlineError:
+        if before:
+            with hosting.editing(home) as hosted:
+                hosted.host, hosted.port = before.host, before.port
+            call(home, "fleet")
+        else:
+            _stop_hosting(home)
+        raise
+    where = hosting.endpoint(hosted.host, hosted.port)
+    step = "`antline fleet invite` makes the line for another machine."
+    if is_loopback(hosted.host):
+        step = "Only this machine can reach it. `--listen 0.0.0.0` opens it to others."
+    report(status | {"listen": where}, f"Hosting on {where}, as {status['name']}. {step}", as_json)
+
+
+@fleet_command.command("invite")
+@click.option("--address", metavar="HOST[:PORT]", help="Where that machine reaches this one.")
+@json_option
+def make_invite(address: str | None, as_json: bool) -> None:
+    """Print the line with which one more machine joins. It is a secret."""
+    home = _prepare()
+    if not hosting.load(home):
+        raise NotConfigured("This machine hosts no fleet. Run it where `antline fleet host` ran.")
+    public = _split(address, "--address") if address else None
+    with hosting.editing(home) as hosted:
+        hosts = [public[0]] if public else _own_addresses(hosted.host)
+        member = hosted.add_member()
+    if public and public[1]:
+        hosted.port = public[1]
+    line = hosted.invite(home, member, hosts).line()
+    if not (status := _settled(home))["connected"]:
+        with hosting.editing(home) as hosted:
+            del hosted.passwords[member]
+        raise ServiceUnavailable(status["problem"])
+    if all(map(is_loopback, hosts)):
+        complain("It works only on this machine. See `antline fleet host --help` for --listen.")
+    report({"invite": line, "member": member}, line, as_json)
+
+
+@fleet_command.command()
+@click.argument("line", metavar="INVITE")
+@name_option
+@json_option
+def join(line: str, name: str | None, as_json: bool) -> None:
+    """Join a fleet. An INVITE of - is standard input, which keeps it out of the shell's history."""
+    home = _prepare()
+    if line == "-" and sys.stdin.isatty():
+        line = click.prompt("Invite", hide_input=True, err=True)
+    elif line == "-":
+        data = sys.stdin.buffer.read(2**16)
+        is_wide = data.startswith((b"\xff\xfe", b"\xfe\xff"))  # As PowerShell 5 saves it.
+        line = data.decode("utf-16" if is_wide else "utf-8", "replace")
+    accepted = invite.parse(line)
+    if settings.load(home.settings).fleet.member != accepted.member:
+        _require_no_fleet(home)
+    status = _join(home, accepted, name)
+    others = sorted({each["name"] for each in status["nodes"] if not each["own"]})
+    text = f"Joined as {status['name']}, with {', '.join(others) or 'nobody else yet'}."
+    report(status, "\n".join([text, *map(conflict_text, status["conflicts"])]), as_json)
+
+
+@fleet_command.command()
+@click.option("--force", is_flag=True, help="On the host: end the fleet for its members too.")
+@json_option
+def leave(force: bool, as_json: bool) -> None:
+    """Leave the fleet, and forget the keys that came from it."""
+    require_person()
+    home = Home()
+    hosted = hosting.load(home)
+    if not (hosted or settings.load(home.settings).fleet.nats_url):
+        raise NotConfigured("This machine is in no fleet.")
+    if hosted and len(hosted.passwords) > 1 and not force:
+        raise InvalidInput(
+            "This machine hosts the fleet. Leaving ends it for all, and deletes its traces and "
+            "the mail that waits there. Say --force to do so."
+        )
+    with configure.editing(home) as document:
+        document.get("fleet", {}).pop("mail", None)
+        if document.get("field", {}).get("scope") == "fleet":
+            del document["field"]["scope"]
+    text = "Left the fleet."
+    try:
+        call(home, "fleet_forget")
+    except ServiceUnavailable:
+        text += " It could not be told, so its nodes still list this one's agents."
+    _set_login(home, {})
+    _stop_hosting(home)
+    remove_file(home.resolve(invite.CERTIFICATE))
+    report({"left": True}, text, as_json)
+
+
+@fleet_command.command()
+@click.argument("machine")
+@json_option
+def remove(machine: str, as_json: bool) -> None:
+    """Shut out a MACHINE that was lost, or an invite. Give its name or its member id."""
+    home = _prepare()
+    if not (hosted := hosting.load(home)) and settings.load(home.settings).fleet.member:
+        raise NotConfigured("Only the fleet's host can shut a machine out. Run it there.")
+    named = [x for x in _settled(home)["nodes"] if x["name"] == machine and not x["own"]]
+    members = {each["member"] for each in named}
+    if hosted and machine in hosted.passwords:  # A machine chooses its name, but not its id.
+        members = {machine}
+    if len(members := members - {HOST}) != 1:
+        cause = "Several other machines are" if members else "No other machine is"
+        raise NotFound(f"{cause} called that. `antline fleet status` shows the member ids.")
+    member = members.pop()
+    text = f"Removed {member}. Take its login away on your NATS server too."
+    if hosted:
+        with hosting.editing(home) as hosted:
+            hosted.passwords.pop(member, None)
+        _settled(home)
+        text = f"Shut out {member}: its invite no longer works."
+    agents = call(home, "fleet_forget", machine=member)
+    report({"removed": member, "agents": agents}, text, as_json)
+
+
+@fleet_command.command("status")
+@json_option
+def show_status(as_json: bool) -> None:
+    """Show the connection, and each machine with its agents."""
+    home = Home()
+    status = call(home, "fleet", wait_s=3)
+    if hosted := hosting.load(home):
+        status["listen"] = hosting.endpoint(hosted.host, hosted.port)
+        status["members"] = list(hosted.passwords)
+    if as_json:
+        print_json(status)
+    elif not status["url"]:
+        say("This machine is in no fleet. See `antline fleet host` and `antline fleet join`.")
+    else:
+        _show(status)
+    if status["url"] and not status["connected"]:
+        complain(status["problem"])
+        sys.exit(ServiceUnavailable.exit_code)
+
+
+def _show(status: dict[str, Any]) -> None:
+    where = f"Hosting on {status['listen']}" if "listen" in status else f"In {status['url']}"
+    say(f"{where}, as {status['name']}.{'' if status['mail'] else ' Mail does not use it.'}")
+    rows = []
+    for each in status["nodes"]:
+        state = "this one" if each["own"] else "online" if each["online"] else "away"
+        agents = (f"{x['name']} ({x['state']})" for x in each["agents"] if x["state"])
+        rows.append([each["name"], each["member"], state, ", ".join(agents) or "-"])
+    used = {each["member"] for each in status["nodes"]}
+    rows += [["-", each, "invited", "-"] for each in status.get("members", ()) if each not in used]
+    if rows and status["connected"]:
+        print_table(("MACHINE", "MEMBER", "STATE", "AGENTS"), rows)
+    if status["stored"]:
+        say(f"Messages from here that wait for a machine that is away: {status['stored']}.")
+    for conflict in status["conflicts"]:
+        say(conflict_text(conflict))
+    if status["problem"] and status["connected"]:
+        say(status["problem"])
+
+
+def _prepare() -> Home:
+    require_person()
+    try:
+        import nats  # noqa: F401
+    except ImportError:
+        raise missing_extra("The fleet", "nats") from None
+    return Home()
+
+
+def _require_no_fleet(home: Home) -> None:
+    if settings.load(home.settings).fleet.nats_url:
+        raise InvalidInput("This machine is in a fleet already. `antline fleet leave` ends that.")
+
+
+def _join(home: Home, accepted: invite.Invite, name: str | None) -> dict[str, Any]:
+    """Change the settings, and put them back unless the server lets us in."""
+    before = msgspec.structs.asdict(settings.load(home.settings).fleet)
+    _set_login(home, accepted.accept(home) | ({"name": name} if name else {}))
+    status = _settled(home)
+    if not status["connected"]:
+        _set_login(home, {key: before[key] for key in LOGIN_KEYS if before[key]})
+        call(home, "ping")
+        raise ServiceUnavailable(status["problem"])
+    taken = {each["name"].lower() for each in status["nodes"] if not each["own"]}
+    if status["name"].lower() in taken:  # The person here would have another's name, me.NODE.
+        names = (f"{status['name']}-{number}" for number in count(2))
+        with configure.editing(home) as document:
+            document["fleet"]["name"] = next(each for each in names if each.lower() not in taken)
+        status = _settled(home)
+    return status
+
+
+def _set_login(home: Home, keys: dict[str, object]) -> None:
+    with configure.editing(home) as document:
+        table = document.setdefault("fleet", {})
+        for key in LOGIN_KEYS:
+            table.pop(key, None)
+        table.update(keys)
+        if not table:
+            del document["fleet"]
+
+
+def _settled(home: Home) -> dict[str, Any]:
+    with working("Connecting"):
+        status: dict[str, Any] = call(home, "fleet", wait_s=JOIN_S, timeout=JOIN_S + 15)
+    return status
+
+
+def _stop_hosting(home: Home) -> None:
+    remove_file(hosting.state_file(home))
+    call(home, "fleet")
+    with suppress(FileNotFoundError):
+        shutil.rmtree(hosting.folder(home))
+
+
+def _split(address: str, option: str) -> tuple[str, int | None]:
+    """A host, and a port if there is one."""
+    with suppress(ValueError):
+        parts = urlsplit(f"//[{address}]" if as_ip(address) and ":" in address else f"//{address}")
+        name, port = parts.hostname or "", parts.port
+        if parts.netloc.strip("[]") == address.strip("[]") and "@" not in address and port != 0:
+            msgspec.convert(hosting.endpoint(name, port or 1), invite.Endpoint)
+            return name, port
+    raise InvalidInput(f"{option} takes HOST or HOST:PORT, such as 192.0.2.1:4222.")
+
+
+def _own_addresses(listening_on: str) -> list[str]:
+    """Where another machine may reach a server that listens there."""
+    if not ((address := as_ip(listening_on)) and address.is_unspecified):
+        return [listening_on]
+    up = {name for name, link in psutil.net_if_stats().items() if link.isup}
+    links = (each for name, each in psutil.net_if_addrs().items() if name in up)
+    found = [x.address for each in links for x in each if x.family == socket.AF_INET]
+    if usable := [x for x in found if not (is_loopback(x) or is_off_limits(x))]:
+        return usable[:4]
+    raise InvalidInput("This machine has no address that another could reach. Give --address.")
