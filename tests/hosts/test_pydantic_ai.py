@@ -221,7 +221,7 @@ async def test_a_woken_run_that_fails_is_not_tried_again_at_once(site, model, me
             await agent.run(prompt)
     assert [prompt async for prompt in mesh.wakes(timeout=0)] == []
     status = site.status("ada")
-    assert (status["state"], site.inbox("ada")) == ("error", ["Work."])
+    assert (status["state"], status["turns"], site.inbox("ada")) == ("error", 0, ["Work."])
     assert status["error"] == "ZeroDivisionError: division by zero"
     site.call("resume")
     async for prompt in mesh.wakes(limit=1):

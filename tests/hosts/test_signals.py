@@ -100,7 +100,7 @@ def test_a_failed_provider_holds_new_mail_and_a_later_turn_repeats_none(ada, sit
     assert reaches(site, "error")["error"]
     tried = len(ada.requests())
     assert "next retry" in site.send("lily", "ada", "More work.", "do")["detail"]
-    if hasattr(ada, "shows"):
+    if getattr(ada, "shows_notices_when_idle", hasattr(ada, "shows")):
         ada.shows("It is tried again in")
     ada.plans.default = lambda request: "Done."
     assert (len(ada.requests()), site.status("ada")["turns"]) == (tried, 0)

@@ -7,7 +7,7 @@ from contextlib import suppress
 import psutil
 import tomlkit
 
-from antline.demo.model import Call
+from antline.demo.model import Call, Usage
 from antline.demo.strict import check_responses
 from tests.rigs.install import HOSTS
 from tests.rigs.terminal import MAIN, SUBAGENT, TerminalModel, TerminalRequest, TerminalRig
@@ -37,7 +37,14 @@ class CodexModel(TerminalModel):
         yield {"type": "response.created", "response": response}
         for part in [answer] if isinstance(answer, str) else answer:
             yield {"type": "response.output_item.done", "item": _item(part)}
-        yield {"type": "response.completed", "response": response}
+        used = request.usage = Usage.of(request.size)
+        usage = {
+            "input_tokens": used.input,
+            "input_tokens_details": {"cached_tokens": used.cached},
+            "output_tokens": used.output,
+            "total_tokens": used.input + used.output,
+        }
+        yield {"type": "response.completed", "response": response | {"usage": usage}}
 
 
 def _message(item):
@@ -50,12 +57,17 @@ def _item(part):
     if isinstance(part, str):
         content = [{"type": "output_text", "text": part}]
         return {"type": "message", "role": "assistant", "content": content}
-    if part.name == "exec":
-        call = {"call_id": uuid.uuid4().hex, "name": "exec", "input": part.arguments["script"]}
+    if part.name in ("exec", "apply_patch"):  # These take plain text.
+        (text,) = part.arguments.values()
+        call = {"call_id": uuid.uuid4().hex, "name": part.name, "input": text}
         return {"type": "custom_tool_call", **call}
     namespace, _, name = part.name.rpartition(".")
     call = {"call_id": uuid.uuid4().hex, "name": name, "arguments": json.dumps(part.arguments)}
     return {"type": "function_call", "namespace": namespace or None, **call}
+
+
+def patch(*lines):
+    return "\n".join(["*** Begin Patch", *lines, "*** End Patch"])
 
 
 class CodexRig(TerminalRig):
@@ -67,6 +79,9 @@ class CodexRig(TerminalRig):
     resume = ("resume", "--last")
     one_shot = ("exec", "--skip-git-repo-check")
     unconfined = ("--sandbox", "danger-full-access")
+    may_write = unconfined
+    shows_notices_when_idle = False
+    prompt = "Would you like to run the following command?"
     history = "sessions/**/*.jsonl"
 
     def configure(self):
@@ -108,6 +123,12 @@ class CodexRig(TerminalRig):
         self.settings.write_text(tomlkit.dumps(config))
         (self.folder / "auth.json").write_text('{"OPENAI_API_KEY": "dummy"}')
 
+    def use_model_with_patch_tool(self):
+        config = tomlkit.parse(self.settings.read_text()).unwrap()
+        seen = {"model_migrations": {"gpt-5.5": "gpt-6-sol"}}  # Or it offers that one first.
+        self.settings.write_text(tomlkit.dumps(config | {"model": "gpt-5.5", "notice": seen}))
+        self.ready = "GPT-5.5 "
+
     @staticmethod
     def shell(command):
         return Call("exec_command", cmd=command, login=False, yield_time_ms=30_000)
@@ -115,6 +136,26 @@ class CodexRig(TerminalRig):
     @staticmethod
     def delegate(task):
         return Call("multi_agent_v1.spawn_agent", message=task)
+
+    @classmethod
+    def write(cls, path):
+        """This model has no tool for it. Codex takes the patch out of the shell command."""
+        return cls.shell(f"apply_patch <<'END'\n{patch(f'*** Add File: {path}', '+changed')}\nEND")
+
+    @staticmethod
+    def guarded():
+        asking = {"sandbox_permissions": "require_escalated", "justification": "May I?"}
+        return Call("exec_command", cmd="touch allowed", login=False, **asking)
+
+    def counted(self):
+        return [each for each in self.model.requests if each.usage]
+
+    def allow(self):
+        self.shows(self.prompt)
+        self.press("y")
+
+    def refuse(self):
+        self.press("Escape")
 
     def compact(self):
         self.enter("/compact")
@@ -133,5 +174,5 @@ class DefaultModelRig(CodexRig):
         return Call("exec", script=f"text(await tools.exec_command({arguments}))")
 
     @staticmethod
-    def delegate(task):
-        return Call("collaboration.spawn_agent", task_name="help", message=task, fork_turns="none")
+    def delegate(task, name="help"):
+        return Call("collaboration.spawn_agent", task_name=name, message=task, fork_turns="none")

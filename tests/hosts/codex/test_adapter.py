@@ -1,6 +1,9 @@
 """What is particular to Codex, in its real terminal UI."""
 
+import json
+import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -72,16 +75,74 @@ def test_a_prompt_from_codex_exec_does_not_release_the_breaker(site):
     assert site.status("ada")["tripped"]
 
 
-def test_a_turn_that_fails_still_ends(site):
-    ada = CodexRig(site, "ada").start()
-    ada.plans.default = ada.model.refusal
-    site.send("lily", "ada", "Try.", "do")
-    ada.shows("No credit")
+def reaches(site, state):
+    return until(lambda: (now := site.status("ada"))["state"] == state and now)
+
+
+def test_without_an_app_server_each_end_of_a_turn_and_a_prompt_are_still_reported(site):
+    ada = CodexRig(site, arguments=["--no-daemon"], env={"ANTLINE_AGENT": "ada"}).start()
+    ada.begin(ada.model.refusal)
+    assert "No credit is left." in reaches(site, "error")["error"]
+    ada.begin(ada.guarded())
+    ada.shows(ada.prompt)
+    reaches(site, "blocked")
+    ada.refuse()
+    reaches(site, "stopped")
+    ada.turn()
     site.settled("ada")
-    assert site.status("ada")["wakes"] == 1
-    ada.plans.default = "Done."
-    site.send("lily", "ada", "Try again.", "do")
-    assert ada.sees("> Try again.").history.count("> Try.") == 1
+
+
+def test_an_interrupt_is_explained_at_once_unless_it_only_submits_what_was_typed(site):
+    ada = CodexRig(site, "ada").start()
+    ada.begin(working := Gate())
+    working.wait()
+    ada.enter("This instead.")
+    ada.shows("esc to interrupt and send")
+    ada.interrupt()
+    ada.sees("This instead.")
+    site.settled("ada")
+
+    ada.enter("/clear")
+    ada.begin(working := Gate())
+    working.wait()
+    ada.interrupt()
+    ada.shows("You stopped ada")
+    reaches(site, "stopped")
+
+
+@pytest.mark.parametrize("rig", [CodexRig, DefaultModelRig], ids=["unknown", "default"])
+def test_closing_the_terminal_in_a_turn_is_no_stop(site, rig):
+    ada = rig(site, "ada").start()
+    ada.begin(working := Gate())
+    working.wait()
+    ada.process.send_signal(signal.SIGHUP)
+    reaches(site, "offline")
+    ada.start()
+    site.send("lily", "ada", "Work.", "do")
+    ada.sees("> Work.")
+
+
+def test_a_question_to_the_person_blocks_the_agent(site):
+    asking = ["--enable", "default_mode_request_user_input"]
+    ada = CodexRig(site, "ada", arguments=asking).start()
+    options = [{"label": label, "description": label} for label in "AB"]
+    question = {"id": "which", "header": "Which", "question": "A or B?", "options": options}
+    ada.begin(Call("request_user_input", questions=[question]))
+    ada.shows("A or B?")
+    reaches(site, "blocked")
+
+
+def test_a_subagent_of_the_default_model_is_counted_and_blocks_before_its_first_step(site):
+    ada = DefaultModelRig(site, "ada").start()
+    ada.turn(ada.delegate("Only answer."))
+    until(lambda: ada.requests(SUBAGENT))
+    declared = lambda: sum(request.usage.input for request in ada.counted())  # noqa: E731
+    until(lambda: site.status("ada")["input_tokens"] == declared())
+
+    script = f"await tools.exec_command({json.dumps(ada.guarded().arguments)})"
+    ada.plan(Call("exec", script=script), session=SUBAGENT)
+    ada.begin(ada.delegate("Ask first.", name="other"))
+    reaches(site, "blocked")
 
 
 def test_mail_that_arrives_during_a_compaction_wakes_the_agent_after_it(site):
@@ -108,6 +169,9 @@ def test_mail_goes_to_the_main_thread_and_not_to_a_side_conversation(site):
 
 
 def test_a_stalled_app_server_is_given_the_mail_once(site):
+    impatient = "from antline.core import session; session.ANSWER_S = 2; import antline.__main__"
+    site.stop()
+    site.start(prefix=[sys.executable, "-c", f"import sys; del sys.argv[1:-1]; {impatient}"])
     ada = CodexRig(site, "ada").start()
     ada.turn()
     site.settled("ada")

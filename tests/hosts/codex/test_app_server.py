@@ -43,6 +43,31 @@ async def changed_server():
         await runner.cleanup()
 
 
+async def test_a_prompt_blocks_though_a_call_beside_it_ends(site, changed_server):
+    """The real Codex holds back the results of its own tools then, so it cannot show this."""
+    site.agent("ada").start()
+    async with (
+        Link("codex", site.home) as link,
+        connected(changed_server[0], os.getpid()) as server,
+    ):
+        process = HostProcess("", os.getpid(), 0, str(site.work), "", [], {}, {}, False)
+        adapter = Codex(link, process, "ada", server)
+        event, meta = (
+            {"session_id": "t", "transcript_path": None, "turn_id": "1"},
+            {"threadId": "t"},
+        )
+        await adapter.hook(event | {"name": "UserPromptSubmit"}, meta)
+        watching = asyncio.create_task(adapter.watch_host())
+        server.news.put_nowait(("t", "blocked"))
+        await eventually(lambda: site.status("ada")["state"] == "blocked")
+        await adapter.hook(event | {"name": "PostToolUse"}, meta)
+        assert site.status("ada")["state"] == "blocked"
+        server.news.put_nowait(None)
+        await watching
+        assert site.status("ada")["state"] == "busy"
+        await adapter.close("t")
+
+
 async def test_refused_wakes_are_bounded_and_the_mail_waits_for_a_prompt(site, changed_server):
     path, refused = changed_server
     site.agent("ada", wake=["lily"]).agent("lily").start()
@@ -54,7 +79,7 @@ async def test_refused_wakes_are_bounded_and_the_mail_waits_for_a_prompt(site, c
         await asyncio.to_thread(site.send, "lily", "ada", "Knock.", "do")
         await eventually(lambda: not site.status("ada")["wakeable"])
         assert refused == ["turn/start"] * 3
-        assert "cannot be woken" in site.send("lily", "ada", "Again.", "do")["detail"]
+        assert "was not woken" in site.send("lily", "ada", "Again.", "do")["detail"]
         assert site.inbox("ada") == ["Knock.", "Again."]
 
         output = await adapter.hook(event | {"name": "UserPromptSubmit", "turn_id": "1"}, meta)

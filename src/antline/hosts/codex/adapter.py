@@ -7,19 +7,23 @@ from pathlib import Path
 from typing import Any
 
 from antline.door.link import Link
+from antline.door.session import STEP_S, Ending
 from antline.errors import InvalidInput, ServiceUnavailable
 from antline.home import Home
 from antline.hosts.codex.app_server import AppServer, connected
 from antline.hosts.codex.config import SERVER
-from antline.hosts.codex.rollout import Rollout, folder_of
+from antline.hosts.codex.patch import paths_in
+from antline.hosts.codex.rollout import Rollout, facts_in, find, folder_of
 from antline.hosts.hooked import HOOK_TOOL
-from antline.hosts.hooked.adapter import Adapter, HostProcess, hook_output
+from antline.hosts.hooked.adapter import Adapter, HostProcess, check_edit, hook_output
 from antline.hosts.hooked.conversation import Conversation
 from antline.hosts.hooked.history import Json
 from antline.hosts.mcp_stdio import McpResult, Streams
 
 # A wake's prompt. It passes for the user's words, so the mail is added by the hook that follows.
 RING = "[mesh] You have mail."
+INTERRUPTED = Ending("interrupted")
+FAILED = Ending("error", "Codex's turn failed")  # If the rollout does not say how.
 SHARED_S = 5  # A shared server need not be the relay's parent, so we do not wait it out.
 
 
@@ -56,6 +60,7 @@ class Codex(Adapter):
         super().__init__(link, process, agent)
         self._server = None if isinstance(route, str) else route
         self._cannot_wake = route if isinstance(route, str) else None
+        self._prompting: set[str] = set()  # The threads that wait for their person.
 
     async def watch_host(self) -> None:
         if not (server := self._server):
@@ -71,8 +76,9 @@ class Codex(Adapter):
                 elif state == "idle":
                     introductions.create_task(_introduce(server, thread_id))
         self._server, self._cannot_wake = None, "Codex's app-server has hung up"
+        self._prompting.clear()
         for conversation in list(self.conversations.values()):
-            await conversation.session.open(cannot_wake=self._cannot_wake)
+            await conversation.session.open(cannot_wake=self._cannot_wake, blocked=False)
 
     def may_be(self, session_id: str) -> bool:
         return folder_of(Path(self.process.folder), session_id) == self.cwd
@@ -88,6 +94,8 @@ class Codex(Adapter):
         )
         if event["transcript_path"] and event["name"] != "SubagentStop":  # That has the parent's.
             conversation.history.path = Path(event["transcript_path"])
+        if event["name"] == "PreToolUse":
+            return await check_edit(conversation, paths_in(event["patch"], event["cwd"]))
         text, turn = None, event.get("turn_id", "")
         async with conversation.lock:
             match event["name"]:
@@ -99,15 +107,25 @@ class Codex(Adapter):
                 case "PostToolUse":
                     await conversation.step(turn)
                     text = await self._add_after_results(conversation)
+                case "PermissionRequest" if not self._server:  # Nothing says when it is answered.
+                    await _block(conversation)
                 case "PostCompact":
                     conversation.session.forget()
                 case "Stop" | "SubagentStop":
                     conversation.answered()
+                    conversation.ending = None  # Another's hook may have the turn go on.
         if event["name"] == "SubagentStop":
             await self.close(conversation.session.id)
-        elif event["name"] in ("Stop", "Interrupt") and not self._server:
+        elif event["name"] == "Stop" and not self._server:
             conversation.end_turn()
-        return {} if event["name"] == "Interrupt" else hook_output(event, conversation, text)
+        elif event["name"] == "Interrupt":  # Now, so that this hook can show the node's notice.
+            if ending := conversation.end_turn(INTERRUPTED):
+                await asyncio.wait([ending], timeout=STEP_S)
+            else:  # A turn with no other hook, such as /compact.
+                await conversation.session.idle(*INTERRUPTED)
+        else:
+            await self._restore_block(conversation)
+        return hook_output(event, conversation, text)
 
     async def _call(self, name: str, arguments: Json, meta: Json) -> McpResult:
         """Where no item can be injected, the results of our own tools carry a step's text."""
@@ -118,7 +136,13 @@ class Codex(Adapter):
         async with conversation.lock:
             await conversation.step(meta["x-codex-turn-metadata"]["turn_id"])
             text = conversation.hand_over()
+        await self._restore_block(conversation)
         return replace(result, text=f"{result.text}\n\n{text}") if text else result
+
+    async def _restore_block(self, conversation: Conversation) -> None:
+        """A step clears it, though one of several calls may still wait for its approval."""
+        if conversation.session.id in self._prompting:
+            await conversation.session.set_blocked(True)
 
     async def _add_after_results(self, conversation: Conversation) -> str | None:
         """Have Codex add the unsent text after this step's results, or return it for the hook.
@@ -140,36 +164,52 @@ class Codex(Adapter):
 
     async def _thread(self, thread_id: str, root_id: str, *, saved: bool = True) -> Conversation:
         if thread_id not in self.conversations:
-            facts: dict[str, Any] = {"root": root_id}
-            if thread_id == root_id:
-                facts = {"agent": self.agent, "cannot_wake": self._cannot_wake}
+            history = Rollout(None)
+            facts: dict[str, Any] = {"agent": self.agent, "cannot_wake": self._cannot_wake}
+            if thread_id != root_id:  # Its only hook may be the last, which names another rollout.
+                history.path = find(Path(self.process.folder), thread_id)
+                facts = {"root": root_id, "parent": facts_in(history.path).get("parent_thread_id")}
             if not saved:  # Such as /side. Mail goes to the newest session, so make it the oldest.
                 facts["created"] = 1
-            await self.open(thread_id, Rollout(None), on_wake=self._wake, **facts)
+
+            def has_stopped() -> bool:
+                """A turn that fails runs no hook."""
+                conversation = self.conversations.get(thread_id)
+                is_latest = conversation and history.turn == conversation.turn
+                return bool(not self._server and is_latest and history.ending)
+
+            await self.open(
+                thread_id, history, on_wake=self._wake, has_stopped=has_stopped, **facts
+            )
         return self.conversations[thread_id]
 
     async def _state_changed(
         self, server: AppServer, conversation: Conversation, state: str
     ) -> None:
         """A turn is still open when its Stop hook runs, and one that fails runs no hook."""
+        session = conversation.session
+        (self._prompting.add if state == "blocked" else self._prompting.discard)(session.id)
         if state == "notLoaded":
-            await self.close(conversation.session.id)
-        elif state != "active":
-            async with conversation.lock:
-                if await _is_active(server, conversation):  # The news may be a turn old.
-                    return
-                if conversation.running:
-                    conversation.end_turn()
-                elif conversation.session.busy:
-                    await conversation.session.idle()
+            await self.close(session.id)
+            return
+        async with conversation.lock:
+            if state == "blocked":
+                await _block(conversation)
+            elif state == "active":
+                await session.set_blocked(False)
+            elif not await _is_active(server, conversation):  # The news may be a turn old.
+                conversation.catch_up()
+                ending = FAILED if state == "systemError" else Ending()
+                if not conversation.end_turn(otherwise=ending) and session.busy:
+                    await session.idle(*ending)
 
     async def _wake(self, conversation: Conversation) -> None:
         async with conversation.lock:
             if not (server := self._server) or conversation.running:
                 return
             if await _is_active(server, conversation):  # In a turn with no hooks, such as /compact.
-                if unseen := await conversation.session.step(field=False):
-                    conversation.session.take_back(unseen)
+                await _report_busy(conversation)
+                await self._restore_block(conversation)
                 return
             await conversation.step("waking", woken=True)
             if not conversation.unsent:
@@ -186,6 +226,18 @@ class Codex(Adapter):
             except ServiceUnavailable as error:
                 conversation.notices.append(f"A wake failed: {error}.")
                 conversation.end_turn()  # The node counts that as a failed wake.
+
+
+async def _report_busy(conversation: Conversation) -> None:
+    """Tell the node of a turn in which no hook can show anything yet."""
+    if unseen := await conversation.session.step(field=False):
+        conversation.session.take_back(unseen)
+
+
+async def _block(conversation: Conversation) -> None:
+    if not conversation.session.busy:
+        await _report_busy(conversation)
+    await conversation.session.set_blocked(True)
 
 
 async def _introduce(server: AppServer, thread_id: str) -> None:

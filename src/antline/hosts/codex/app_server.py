@@ -1,6 +1,7 @@
 """A second client of Codex's app-server: JSON-RPC over a WebSocket on its control socket.
 
-It subscribes to no thread. So it is never asked for an approval, and keeps no thread loaded.
+It subscribes to no thread, so it keeps none loaded. Codex subscribes it to subagents, and then
+asks it too for their approvals, which it leaves to the terminal.
 """
 
 import asyncio
@@ -17,10 +18,13 @@ from antline.errors import ServiceUnavailable
 from antline.hosts.hooked.history import Json
 from antline.version import VERSION
 
+_PROMPTS = {"waitingOnApproval", "waitingOnUserInput"}
+
 
 class AppServer:
     def __init__(self, socket: aiohttp.ClientWebSocketResponse) -> None:
-        # A thread's id and its new state, or None once the server has hung up.
+        # A thread's id and its new state, or None once the server has hung up. The states are
+        # Codex's, and "blocked" for one that is active but waits for its person.
         self.news: asyncio.Queue[tuple[str, str] | None] = asyncio.Queue()
         self._socket = socket
         self._ids = itertools.count(1)
@@ -49,8 +53,9 @@ class AppServer:
             if frame.get("method") == "thread/started":
                 self.news.put_nowait((frame["params"]["thread"]["id"], "idle"))
             elif frame.get("method") == "thread/status/changed":
-                change = frame["params"]
-                self.news.put_nowait((change["threadId"], change["status"]["type"]))
+                status = frame["params"]["status"]
+                state = "blocked" if _PROMPTS & {*status.get("activeFlags", ())} else status["type"]
+                self.news.put_nowait((frame["params"]["threadId"], state))
             elif "method" not in frame and frame.get("id") in self._calls:
                 with suppress(asyncio.InvalidStateError):
                     self._calls[frame["id"]].set_result(frame)

@@ -5,6 +5,7 @@ import json
 import re
 import sys
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,16 @@ from antline.tools import MAX_WAIT_S, TOOLS
 Json = dict[str, Any]
 
 SERVER = "antline"
-EVENTS = ("UserPromptSubmit", "PostToolUse", "PostCompact", "Stop", "SubagentStop", "Interrupt")
+EVENTS = (
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PermissionRequest",
+    "PostToolUse",
+    "PostCompact",
+    "Stop",
+    "SubagentStop",
+    "Interrupt",
+)
 TOOL_TIMEOUT_S = MAX_WAIT_S + 60  # We end the longest wait before Codex would.
 WHOLE_RESULT_TOKENS = 125_000  # Codex counts four bytes as one, and cuts the middle of the rest.
 
@@ -42,7 +52,12 @@ def read(path: Path) -> Json:
 
 
 def is_connected(config: Json) -> bool:
-    return any(map(is_ours, config.get("hooks", {}).get("Stop", ())))
+    return "Stop" not in events_lacking(config)
+
+
+def events_lacking(config: Json) -> list[str]:
+    """Those that have no hook of ours. An older antline connected fewer."""
+    return [x for x in EVENTS if not any(map(is_ours, config.get("hooks", {}).get(x, ())))]
 
 
 def adapter_settings(home: Home, mark: str, socket: str | None = None) -> Json:
@@ -53,11 +68,11 @@ def adapter_settings(home: Home, mark: str, socket: str | None = None) -> Json:
     }
 
 
-def hook_settings(layer: Json, source: str) -> Json:
+def hook_settings(layer: Json, source: str, events: Sequence[str] = EVENTS) -> Json:
     """Our hooks, to follow those in `layer`, and the approval of exactly these."""
-    places = {event: len(layer.get("hooks", {}).get(event, ())) for event in EVENTS}
-    approvals = {approval_key(source, event, places[event]): _approval(event) for event in EVENTS}
-    return {"hooks": {event: [_hook_group(event)] for event in EVENTS} | {"state": approvals}}
+    places = {event: len(layer.get("hooks", {}).get(event, ())) for event in events}
+    approvals = {approval_key(source, event, places[event]): _approval(event) for event in events}
+    return {"hooks": {event: [_hook_group(event)] for event in events} | {"state": approvals}}
 
 
 def has_our_hooks(layer: Json, source: str) -> bool:
@@ -101,14 +116,19 @@ def _server(home: Home, socket: str | None) -> Json:
 
 def _hook_group(event: str) -> Json:
     fields = ("session_id", "turn_id", "transcript_path")
+    told = {"name": event} | {field: f"${{{field}}}" for field in fields}
+    group: Json = {}
+    if event == "PreToolUse":  # Scripts and shell commands that patch come under this name too.
+        group["matcher"] = "apply_patch"
+        told |= {"cwd": "${cwd}", "patch": "${tool_input.command}"}
     hook = {
         "type": "mcp_tool",
         "server": SERVER,
         "tool": HOOK_TOOL,
-        "input": {"name": event} | {field: f"${{{field}}}" for field in fields},
+        "input": told,
         "timeout": 3 if event == "Interrupt" else HOOK_TIMEOUT_S,  # Codex allows that one no more.
     }
-    return {"hooks": [hook]}
+    return group | {"hooks": [hook]}
 
 
 def is_ours(group: Json) -> bool:

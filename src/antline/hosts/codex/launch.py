@@ -103,8 +103,8 @@ def _layer(home: Home, agent: str, given: argparse.Namespace, socket: str | None
         config.merge(layer, {table: {key: roots + added}})
     config.merge(layer, config.adapter_settings(home, agent, socket))
     layer["mcp_servers"][SERVER]["required"] = True  # This run is for the agent.
-    if not config.is_connected(saved):
-        config.merge(layer, config.hook_settings(layer, FLAGS_SOURCE))
+    if lacking := config.events_lacking(saved):
+        config.merge(layer, config.hook_settings(layer, FLAGS_SOURCE, lacking))
     return layer
 
 
