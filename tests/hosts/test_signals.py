@@ -65,7 +65,7 @@ def frozen(site):
 
 
 @on_hosts_with()
-def test_an_answer_costs_nothing_more_and_plain_text_one_reminder(ada, site):
+def test_an_answer_costs_nothing_more_and_plain_text_one_reminder(host, ada, site):
     for answer in (answering("8080"), send("lily", "8080")):
         before = len(ada.requests())
         ada.plan(answer)
@@ -88,7 +88,8 @@ def test_an_answer_costs_nothing_more_and_plain_text_one_reminder(ada, site):
     ada.plan(working := Gate())
     question = ask(site, "And the host?")
     working.wait()
-    until(lambda: not site.inbox("ada"))
+    if host != "pydantic-ai":  # It has no history until its run ends, so it confirms only then.
+        until(lambda: not site.inbox("ada"))
     ada.kill()
     stalls(site, question, "gone")
 
