@@ -13,6 +13,7 @@ from antline.door.link import Link
 from antline.door.session import Session
 from antline.door.start import is_running
 from antline.errors import InvalidInput, NodeUnavailable
+from antline.protocol.adapters import ModelRequest
 from tests.rigs.eventually import eventually
 from tests.rigs.site import has_ended
 
@@ -316,3 +317,46 @@ async def test_text_that_cannot_be_sent_is_refused_and_the_link_lives(ada, piece
     with pytest.raises(InvalidInput, match=r"surrogate|32 MiB"):
         await ada.tool("mesh_send", ASK | {"message": piece * times})
     assert not (await ada.tool("mesh_list", {})).error
+
+
+@pytest.mark.parametrize(("end", "state"), [("interrupted", "stopped"), ("error", "error")])
+async def test_an_end_and_tokens_from_a_gap_are_reported_after_it(site, link, ada, end, state):
+    site.send("lily", "ada", "Well?", "do", "yes")
+    await ada.shown(await ada.step(woken=True))
+    helper = Session(link, "helper", cwd=str(site.work), root="desk")
+    await helper.open()
+    await stop(site, link)
+    ada.used(ModelRequest("first", 100, 1))
+    helper.used(ModelRequest("second", 20, 2))
+    await helper.close()
+    await ada.idle(end, "No credit \ud800")
+    await restart(site, link)
+    now = site.status("ada")
+    assert (now["state"], now["input_tokens"], now["output_tokens"]) == (state, 120, 3)
+
+
+async def test_an_end_that_a_slow_node_takes_late_is_not_reported_again(
+    site, link, ada, freeze, monkeypatch
+):
+    await ada.step(new_turn=True)
+    thaw = freeze()
+    with monkeypatch.context() as patched:
+        patched.setattr(session_module, "STEP_S", 0.05)
+        await ada.idle("interrupted")
+        assert await ada.edit_refusal(["a.py"]) is None
+    thaw()
+    await eventually(lambda: site.status("ada")["state"] == "stopped")
+    site.cli("resume", "ada")
+    await stop(site, link)
+    await restart(site, link)
+    assert site.status("ada")["state"] == "idle"
+
+
+async def test_a_compaction_is_told_without_the_field_and_again_if_its_text_is_lost(site, ada):
+    site.tool("stigmergy_leave", "lily", key="db", title="Port is 5433")
+    question = site.send("lily", "ada", "Well?", "do", "yes")["message_id"]
+    await ada.shown(await ada.step(woken=True))
+    ada.forget()
+    ada.take_back(await ada.step(field=False))
+    assert question in (await ada.step(field=False)).mail
+    assert "Port is 5433" in (await ada.step()).field

@@ -42,6 +42,7 @@ def test_a_steer_joins_the_running_turn_at_its_next_step(ada, site):
 
 
 def test_a_followup_waits_for_the_running_turn_to_end(ada, site):
+    ada.plans.default = answering("Now.")
     ada.begin(gate := Gate(another_step()))
     gate.wait()
     assert site.send("lily", "ada", "When you can.", "info", "yes")["mode"] == "followup"
@@ -145,7 +146,7 @@ def test_an_agents_name_and_threads_survive_a_resume(ada, site):
 
 
 def test_mail_that_mesh_inbox_returns_is_not_shown_again(ada, site):
-    ada.begin(gate := Gate(Call("mesh_inbox")))
+    ada.begin(gate := Gate(Call("mesh_inbox")), send("lily", "Fetched."))
     gate.wait()
     site.send("lily", "ada", "Fetch me.", "info", "yes")
     gate.open()

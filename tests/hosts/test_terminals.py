@@ -117,14 +117,16 @@ def test_a_running_agent_is_named_to_the_others_in_its_workspace(rig, ada, site)
     gate.open()
 
 
-def test_a_turn_that_the_person_interrupts_ends_so_that_mail_wakes_again(ada, site):
+def test_a_turn_that_the_person_interrupts_ends_so_that_mail_wakes_after_a_resume(ada, site):
     site.agent("eve").send("eve", "ada", "By the way.")
     ada.begin(gate := Gate())
     gate.wait()
     ada.press("Escape")
-    until(lambda: site.status("ada")["state"] == "idle")
+    until(lambda: site.status("ada")["state"] == "stopped")
+    ada.shows("You stopped ada")
     gate.open()
     site.send("lily", "ada", "Carry on.", "do")
+    site.cli("resume", "ada")
     assert ada.sees("> Carry on.").history.count("> By the way.") == 1
     site.settled("ada")
 

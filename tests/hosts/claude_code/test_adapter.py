@@ -114,12 +114,11 @@ def test_a_person_who_types_during_a_woken_turn_releases_the_breaker(ada, site):
     until(lambda: not site.status("ada")["tripped"])
 
 
-def test_a_turn_that_fails_still_ends(ada, site):
+def test_a_turn_that_fails_ends_with_the_providers_message(ada, site):
     ada.start().plans.default = ada.model.refusal
     site.send("lily", "ada", "Try.", "do")
-    ada.shows("No credit")
-    site.settled("ada")
-    assert site.status("ada")["wakes"] == 1
+    assert "No credit is left." in until(lambda: site.status("ada")["error"])
+    assert (site.status("ada")["state"], site.inbox("ada")) == ("error", [])
 
 
 def test_a_body_cannot_close_the_frame_that_claude_code_puts_around_it(ada, site):
@@ -145,7 +144,7 @@ def test_esc_ends_the_turn_while_a_subagent_runs_on_and_stopping_that_ends_its_c
     below.wait()
     above.wait()
     ada.press("Escape")
-    until(lambda: site.status("ada")["state"] == "idle")
+    until(lambda: site.status("ada")["state"] == "stopped")
 
     (subagent,) = site.call("status")["other_sessions"]
     assert [trace["key"] for trace in site.json("trace", "read")] == ["parser"]
