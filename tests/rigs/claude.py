@@ -1,6 +1,7 @@
 """The real Claude Code."""
 
 import json
+from contextlib import suppress
 
 from antline.demo.model import Call
 from tests.rigs.terminal import MAIN, SUBAGENT, TerminalModel, TerminalRequest, TerminalRig
@@ -71,9 +72,13 @@ class ClaudeRig(TerminalRig):
         self.answer("Escape")
 
     def answer(self, key):
+        """A prompt ignores keys that come soon after it opens, or after other keys."""
         self.shows(self.prompt)
-        self.press(key)
-        until(lambda: self.prompt not in self.screen())
+        for _ in range(20):
+            self.press(key)
+            with suppress(AssertionError):
+                return until(lambda: self.prompt not in self.screen(), timeout=1.5)
+        raise AssertionError(f"the prompt ignores {key}")
 
     @staticmethod
     def delegate(task):

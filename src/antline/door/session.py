@@ -96,7 +96,7 @@ class Session:
         self._dropped_wake = False  # The node may have counted a turn that we did not start.
         self._fixed_prompt = self._known_prompt = fixed_prompt
         self._call_limit_s = call_limit_s
-        self._facts = {"created": time.time(), **facts}
+        self._facts = {"created": time.time(), "blocked": False, **facts}
         self._on_wake, self._on_notice = on_wake, on_notice
         self._on_bound, self._on_held = on_bound, on_held
 
@@ -107,7 +107,7 @@ class Session:
 
     @property
     def blocked(self) -> bool:
-        return bool(self._facts.get("blocked"))
+        return bool(self._facts["blocked"])
 
     # The host's events.
 
@@ -123,6 +123,11 @@ class Session:
             await self.close()
             raise
 
+    async def update(self, **facts: object) -> None:
+        """Report these facts, if any of them is news."""
+        if not facts.items() <= self._facts.items():
+            await self.open(**facts)
+
     async def close(self) -> None:
         self.link.sessions.pop(self.id, None)
         self._keep_usage(*self.link.unsent_usage.pop(self.id, ()))
@@ -136,8 +141,7 @@ class Session:
 
     async def set_blocked(self, blocked: bool) -> None:
         """Say whether a prompt waits for the person. A `step` or `idle` also clears it."""
-        if blocked != self.blocked:
-            await self.open(blocked=blocked)
+        await self.update(blocked=blocked)
 
     def used(self, *requests: ModelRequest) -> None:
         """Report the tokens of model requests, with cached ones in `input_tokens`."""

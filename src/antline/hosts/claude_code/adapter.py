@@ -90,6 +90,8 @@ class ClaudeCode(Adapter):
             if event["name"] in ("SubagentStop", "StopFailure"):  # Its own helpers never start.
                 return await self._subagent_stopped(subagent, event["name"])
             conversation = await self._subagent(subagent, event["agent_type"], conversation)
+            if parent := parent_of(conversation.history.path):  # It is recorded after the start.
+                await conversation.session.update(parent=parent)
         if event["name"] == PRE_EDIT:
             return await check_edit(conversation, filter(None, map(event.get, EDIT_PATHS)))
         if event["name"] == "PermissionRequest":  # Any answer would overrule the person.
@@ -176,7 +178,6 @@ class ClaudeCode(Adapter):
                     agent_id,
                     Transcript(path),
                     root=self._root_id,
-                    parent=parent_of(path),
                     label=f"{kind}-{agent_id[-4:]}",
                     on_idle=lambda: self.link.soon(self.close(agent_id)),
                 )

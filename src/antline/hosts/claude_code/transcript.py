@@ -124,11 +124,12 @@ class _Subagent(msgspec.Struct, rename="camel"):
     parent_agent_id: str | None = None
 
 
-def parent_of(subagent_transcript: Path) -> str | None:
+def parent_of(subagent_transcript: Path | None) -> str | None:
     """The id of the subagent that started this one, if one did."""
-    with suppress(OSError, ValueError):
-        about = subagent_transcript.with_suffix(".meta.json").read_bytes()
-        return msgspec.json.decode(about, type=_Subagent).parent_agent_id
+    if subagent_transcript:
+        with suppress(OSError, ValueError):
+            about = subagent_transcript.with_suffix(".meta.json").read_bytes()
+            return msgspec.json.decode(about, type=_Subagent).parent_agent_id
     return None
 
 
