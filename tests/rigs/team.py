@@ -30,7 +30,7 @@ class Team:
 
     async def later(self, seconds):
         self.ahead += seconds
-        for agent in self.node.agents.values():
+        for agent in (*self.node.agents.values(), self.node.agents.me):
             self.node.runner.handle(agent, machine.tick)
         await self.settled()
 

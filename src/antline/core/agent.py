@@ -152,8 +152,12 @@ class Agent:
         session = self.session_for(None)
         return bool(session and self.decision(Lane(sender, "task", None), session).mode != "inject")
 
-    def retries_in(self, session: SessionState) -> bool:
-        """Whether the session may be woken now to take up a turn that failed."""
-        if not self.retry or session is not self.session_for(self.failed_in):
+    def awaits_retry(self, session: SessionState) -> bool:
+        """Whether the session has a failed turn to take up. Another conversation never has."""
+        if not self.guards.failures or session.busy or not self.retry:
             return False
-        return decide("task", True, self.standing(session)).wakes
+        return session.id == self.failed_in if self.failed_in else session is self.session_for(None)
+
+    def retries_in(self, session: SessionState) -> bool:
+        """Whether the session may be woken for that now."""
+        return self.awaits_retry(session) and decide("task", True, self.standing(session)).wakes

@@ -95,6 +95,9 @@ def arrived(agent: Agent, message: Message) -> None:
         question.notice = message
         if question.cause != message.cause:  # It changed while the notice went to the disk.
             _withdraw_notice(agent, question)
+    elif message.kind == "notice":  # Or it was closed meanwhile.
+        agent.mailbox.settle(message.lane, message.seq)
+        agent.effects.append(Discarded(message.seq, "cancelled"))
 
 
 def deadline(agent: Agent) -> Deadline | None:

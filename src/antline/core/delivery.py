@@ -55,7 +55,7 @@ def arrived(agent: Agent, message: Message) -> Arrival:
     if message.cause and not agent.mailbox.has(message.lane, message.seq):  # Out of date already.
         return Arrival(AWAITED)
     stalled = owing.arrived(agent, message) if message.question else None
-    if wait := agent.waits.get((message.sender, message.ref)):
+    if message.kind != "broadcast" and (wait := agent.waits.get((message.sender, message.ref))):
         _end_with(agent, wait, message)
     for wait in list(agent.waits.values()) if message.question else ():
         _give_way(agent, wait, [agent.debts.all[message.seq]])

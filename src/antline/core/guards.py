@@ -70,7 +70,7 @@ def stop(agent: Agent, session: SessionState) -> None:
 
 
 def completed(agent: Agent) -> None:
-    if agent.guards.error is not None:
+    if agent.guards.error is not None or agent.guards.failures:
         agent.guards = agent.guards._replace(error=None, failures=0)
 
 

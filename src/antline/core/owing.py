@@ -51,14 +51,18 @@ def forget_stalled(agent: Agent, before: float) -> None:
 
 
 def sending(agent: Agent, session: SessionState | None, to: str, ref: str | None) -> list[str]:
-    """The agent writes what could be an answer. Returns the ids that it may be answering."""
+    """The agent writes what could be an answer. With no ref, returns the ids that it may mean."""
     answered = session.root.turn.answered if session and session.root.turn else {}
-    seen = [] if ref else list(islice(reversed(agent.debts.seen.get(to, {}).values()), LATEST))
-    owed = [x for x in seen if not x.lost] or [x for x in seen if _is_recent(agent, x)]
-    ids = [ref] if ref else [debt.id for debt in reversed(owed)]
-    if len(ids) == 1:
-        answered[to] = ids[0]
-    return ids or ([answered[to]] if to in answered else [])
+    seen = list(islice(reversed(agent.debts.seen.get(to, {}).values()), LATEST))
+    if ref:
+        owed = [x for x in seen if x.id == ref]
+    else:
+        owed = [x for x in seen if not x.lost] or [x for x in seen if _is_recent(agent, x)]
+    if len(owed) == 1:
+        answered[to] = owed[0].id
+    if ref or not (owed or to in answered):
+        return []
+    return [debt.id for debt in reversed(owed)] or [answered[to]]
 
 
 # Parts of other events.
@@ -160,7 +164,7 @@ def review(agent: Agent) -> None:
     debts = agent.debts
     if not debts.all:
         return
-    sessions = [(x, x.wakeable, x.responsive) for x in agent.roots]
+    sessions = [(x, x.wakeable, x.responsive, agent.awaits_retry(x)) for x in agent.roots]
     stuck = [each for each in agent.sessions if each.phase is Phase.STUCK]
     holds = agent.guards.paused, agent.guards.stopped, agent.tripped, agent.provider == "failed"
     circumstances = sessions, stuck, holds, agent.wake_list, agent.guards.sessions
@@ -199,15 +203,15 @@ def _cause(agent: Agent, debt: Debt) -> Stall | None:
 
 def _is_held(agent: Agent, debt: Debt, session: SessionState) -> bool:
     """Whether the question needs a turn that a guard forbids."""
-    closed_thread = debt.stage == "unseen" and debt.lane.kind == "thread-closed"
-    from_person = debt.stage == "unseen" and debt.lane.kind == "person"
-    guarded = (
-        agent.guards.paused or (agent.tripped and not from_person) or not agent.lists(debt.lane)
-    )
-    if debt.stage == "due":
+    unseen, paused = debt.stage == "unseen", agent.guards.paused
+    if debt.stage in ("working", "reminded"):
+        return agent.awaits_retry(session) and (paused or agent.tripped)
+    tripped = agent.tripped and not (unseen and debt.lane.kind == "person")
+    guarded = paused or tripped or not agent.lists(debt.lane)
+    if not unseen:
         return guarded or not session.wakeable
     # A session that cannot be woken fetches its mail when it likes, whatever the guards.
-    if debt.stage != "unseen" or not session.wakeable or not (guarded or closed_thread):
+    if not session.wakeable or not (guarded or debt.lane.kind == "thread-closed"):
         return False
     if debt.cause != "held" and _takes_steps(agent, session):
         agent.debts.may_join[debt.seq] = debt

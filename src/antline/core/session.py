@@ -115,7 +115,7 @@ class Turn:
     by_script: bool = False
     wakers: frozenset[str] = frozenset()  # Whose mail began it.
     reminded_of: Sequence[Debt] = ()
-    answered: dict[str, str] = field(default_factory=dict)  # The latest ref to each peer.
+    answered: dict[str, str] = field(default_factory=dict)  # The last question, by asker.
     released: set[str] | None = None  # Once a person has prompted it: whose count that has reset.
     counted: bool = False  # Against the breaker.
     person_spoke: bool = False  # In its host, and not by mail.

@@ -61,28 +61,16 @@ def idle(agent: Agent, session: SessionState, report: Idle) -> None:
         return
     if report.human:
         guards.release(agent)
-    by_script = not turn or turn.by_script
     if report.end == "interrupted":
         guards.stop(agent, session)
-    elif report.end == "error" and by_script and lost:
-        blame(agent, session, min(lost))
-    elif report.end == "error" and turn and not by_script:
+    elif report.end == "error" and turn and not turn.by_script:
         _failed(agent, session, turn, report.text)
-    elif lost or ignored_wake:
+    elif report.end == "error" and lost:
+        blame(agent, session, min(lost))
+    elif lost or ignored_wake or (turn and report.no_turn):
         session.failed_wakes += 1
-    if not turn or report.end == "error":
-        return
-    turn.person_spoke |= report.human
-    if report.no_turn:  # The host had our answer to its wake too late.
-        if turn.steps == 1:
-            guards.refund(agent, turn)
-            owing.remind(agent, [x for x in turn.reminded_of if x.seq in agent.debts.all], "due")
-        session.failed_wakes += not lost
-    elif report.end == "interrupted":
-        owing.turn_ended(agent, session, turn, None)
-    else:
-        guards.completed(agent)
-        owing.turn_ended(agent, session, turn, report.text)
+    if turn and report.end != "error":
+        _conclude(agent, session, turn, report)
 
 
 def sign_of_life(agent: Agent, session: SessionState) -> None:
@@ -93,9 +81,10 @@ def sign_of_life(agent: Agent, session: SessionState) -> None:
 
 
 def resume(agent: Agent) -> None:
-    """A person releases every guard."""
+    """A person releases every guard. A turn that failed has its retries anew, the first at once."""
+    failures = min(agent.guards.failures, 1)
     guards.release(agent)
-    agent.guards = agent.guards._replace(paused=False)
+    agent.guards = agent.guards._replace(paused=False, failures=failures, since=None)
     for session in agent.roots:
         session.failed_wakes = session.fetches = 0
         sign_of_life(agent, session)
@@ -151,6 +140,18 @@ def _begin_woken(agent: Agent, session: SessionState, decisions: dict[Lane, Deci
     if reminders:
         session.lines.append(prompt.reminder(reminders))
     return True
+
+
+def _conclude(agent: Agent, session: SessionState, turn: Turn, report: Idle) -> None:
+    """The turn has ended without an error."""
+    turn.person_spoke |= report.human
+    if report.no_turn and turn.steps == 1:  # The host had our answer to its wake too late.
+        guards.refund(agent, turn)
+        owing.remind(agent, [x for x in turn.reminded_of if x.seq in agent.debts.all], "due")
+    elif not report.no_turn:
+        if completed := report.end == "completed":
+            guards.completed(agent)
+        owing.turn_ended(agent, session, turn, report.text if completed else None)
 
 
 def _failed(agent: Agent, session: SessionState, turn: Turn, error: str) -> None:

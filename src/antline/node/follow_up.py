@@ -23,6 +23,8 @@ from antline.store import sql
 from antline.store.database import Store
 from antline.store.ledger import Ledger
 
+REWRITE_S = 5  # Between tries at a notice that the store cannot take.
+
 
 class FollowUp:
     def __init__(
@@ -37,7 +39,7 @@ class FollowUp:
     ) -> None:
         self._store = store
         self._ledger = ledger
-        self._handle = runner.handle
+        self._handle, self._later = runner.handle, runner.later
         self._agents = agents
         self._sessions = sessions
         self._peers = peers
@@ -125,7 +127,7 @@ class FollowUp:
                 if not at_work and (question := self._ledger.get(asked.seq)):
                     self._report(question, "overdue", False)
             case effects.AtWork(askers):
-                for asker in filter(None, map(self._agents.get, askers)):
+                for asker in filter(None, map(self._agents.find, askers)):
                     if asker.questions.overdue.get(agent.name):
                         self._handle(asker, asking.heard, agent.name)
             case effects.Discarded(seq, state):
@@ -155,8 +157,14 @@ class FollowUp:
         notice.direction, notice.state, notice.route = "local", "pending", route
         notice.kind, notice.cause = kind, cause
 
+        def write_again() -> None:
+            if asked := self._agents.remembered(to).questions.get(about, question.id):
+                stored.save_question(self._store, asked)
+            self._ledger.add([notice]).add_done_callback(arrived)
+
         def arrived(done: asyncio.Future[None]) -> None:
             if done.exception():
+                self._later(REWRITE_S, write_again)
                 return
             decision, _ = self._handle(self._agents.remembered(to), delivery.arrived, notice)
             if alert and cause != "cancelled" and not (decision and decision.mode != "inject"):

@@ -63,6 +63,10 @@ class Runner:
             del self._replies[wait]
             self.handle(agent, delivery.end_wait, wait)
 
+    def later(self, seconds: float, work: Callable[[], object]) -> None:
+        """Do the work then, unless the node has closed."""
+        self._loop.call_later(seconds, lambda: self._closed or work())
+
     def close(self) -> None:
         self._closed = True
         for timer in self._timers.values():
