@@ -125,3 +125,21 @@ def test_a_home_whose_port_another_has_says_so_and_exports_no_url(site, new_site
     assert site.url in second.cli("peer", "export", "ada").stdout
     with pytest.raises(OSError):
         socket.create_server(("127.0.0.1", site.port))
+
+
+@pytest.mark.parametrize("dress", [str, lambda text: f"\ufeff# Us\n---\n{text}\n---\n\n"])
+def test_several_agents_and_the_person_are_exported_and_added_at_once(new_site, dress):
+    here, there = new_site().agent("lily", offline="keep"), new_site().set("fleet", name="Desk")
+    there.agent("ada", description="One\n---\nTwo").agent("bob")
+    exported = dress(there.cli("peer", "export", "ada", "Bob", "me", "ada").stdout)
+    added = here.json("peer", "add", "-", stdin=exported.replace("\n", "\r\n"))
+    assert [row["name"] for row in added] == ["ada", "bob", "me.desk"]
+    there.knows(here.start().peer("lily")).cli("send", "--as", "me", "lily", "Hello.")
+    assert [mail["from"] for mail in here.json("inbox", "lily")] == ["me.desk"]
+
+
+def test_no_identity_of_a_file_is_added_if_one_cannot_be(new_site):
+    here, there = new_site().agent("bob"), new_site().agent("ada").agent("bob")
+    exported = there.cli("peer", "export", "ada", "bob").stdout
+    assert "own agents" in here.cli("peer", "add", "-", stdin=exported, check=False).stderr
+    assert not here.home.peers.exists()

@@ -1,8 +1,10 @@
 """antline peer, register and deregister"""
 
+import re
 from typing import BinaryIO
 
 import click
+from msgspec.structs import replace
 
 from antline import settings
 from antline.cli.output import complain, json_option, print_json, report, report_outcome, say
@@ -20,6 +22,10 @@ from antline.mesh.keys import agent_key, fingerprint, key_file
 from antline.shell import require_person
 from antline.text import without_login
 
+# YAML allows this line inside no value, so a file can be split at it without being parsed.
+_DOCUMENT_START = re.compile(rb"^(?:\xef\xbb\xbf)?---[ \t]*(?:#.*)?\r?$", re.MULTILINE)
+_CONTENT = re.compile(rb"^(?:\xef\xbb\xbf)?+[ \t]*[^#%\s]", re.MULTILINE)
+
 
 @click.group("peer")
 def peer_command() -> None:
@@ -30,55 +36,98 @@ def peer_command() -> None:
 @click.argument("file", type=click.File("rb"))
 @json_option
 def add(file: BinaryIO, as_json: bool) -> None:
-    """Add the peer in an identity.yaml, or update it. A FILE of - is standard input."""
+    """Add or update each peer in an identity.yaml. A FILE of - is standard input."""
     require_person()
     home = Home()
     try:
-        peer = identity.parse(file.read(identity.MAX_BYTES + 1))
+        peers = _read_identities(file)
+    except InvalidInput as error:
+        raise InvalidInput(f"{file.name} is not a usable identity: {error}.") from None
+    agents = settings.load(home.settings).agents
+    for peer in peers:  # All or none are added.
+        if peer.name in agents:
+            raise InvalidInput(
+                f"{peer.name} is one of this node's own agents. Rename one of the two."
+            )
+        settings.portable_name(peer.name)
+    home.create()
+    rows, lines = zip(*(_save_peer(home, peer) for peer in peers), strict=True)
+    report(rows if len(rows) > 1 else rows[0], "\n".join(lines), as_json)
+
+
+def _read_identities(file: BinaryIO) -> list[Peer]:
+    data = file.read(identity.MAX_BYTES + 1)
+    if len(data) > identity.MAX_BYTES:
+        raise InvalidInput(f"it is larger than {identity.MAX_BYTES} bytes")
+    documents = [each for each in _DOCUMENT_START.split(data) if _CONTENT.search(each)]
+    peers = [identity.parse(each) for each in (documents if len(documents) > 1 else [data])]
+    for peer in peers:
         if not peer.name:
             raise InvalidInput("it has no name")
         if not peer.public_key:
             raise InvalidInput("it has no public_key, so its mail could not be verified")
         if fault := peer.url and url_fault(peer.url):
             raise InvalidInput(f"its URL will not be dialled: {fault}")
-    except InvalidInput as error:
-        raise InvalidInput(f"{file.name} is not a usable identity: {error}.") from None
-    if peer.name in settings.load(home.settings).agents:
-        raise InvalidInput(f"{peer.name} is one of this node's own agents. Rename one of the two.")
+        if sum(other.name == peer.name for other in peers) > 1:
+            raise InvalidInput(f"it has {peer.name!r} twice")
+    return peers
+
+
+def _save_peer(home: Home, peer: Peer) -> tuple[dict[str, object], str]:
     known = vault.Vault(home.peers, "added").get(peer.name)
-    home.create()
     vault.save(home.peers, peer)
-    key = fingerprint(peer.public_key)
+    key = fingerprint(peer.public_key or b"")
     url = peer.url and without_login(peer.url)
     text = f"Added {peer.name} at {url or 'no URL'}, with the key {key}."
     if isinstance(known, Peer) and known.public_key not in (None, peer.public_key):
         text += f" It replaces {fingerprint(known.public_key or b'')}."
-    report({"name": peer.name, "url": url, "fingerprint": key}, text, as_json)
+    return {"name": peer.name, "url": url, "fingerprint": key}, text
 
 
 @peer_command.command()
-@click.argument("name")
+@click.argument("names", nargs=-1, required=True, metavar="NAME...")
 @json_option
-def export(name: str, as_json: bool) -> None:
-    """Print the identity of the agent NAME, for another node's `peer add`."""
-    home, name = Home(), name.lower()
+def export(names: tuple[str, ...], as_json: bool) -> None:
+    """Print the identities of these agents, for another node's `peer add`. Yours is `me`."""
+    home = Home()
     loaded = settings.load(home.settings)
+    mesh, names = loaded.mesh, tuple(dict.fromkeys(name.lower() for name in names))
+    if unknown := [name for name in names if name not in {*loaded.agents, settings.ME}]:
+        raise no_agent(unknown[0], loaded.agents)
+    peers = [_own_identity(home, loaded, name) for name in names]
+    # Asking a running node also makes it sign with the keys that were just read.
+    if problem := port_problem(home, mesh):
+        raise NotConfigured(f"{names[0]}'s URL would not lead to this node. {problem}")
+    url = receive_url(mesh.public_url, mesh.host, mesh.port or call(home, "status")["mesh"]["port"])
+    rows = [
+        {
+            "name": peer.name,
+            "url": url,
+            "fingerprint": fingerprint(peer.public_key or b""),
+            "identity": identity.render(replace(peer, url=url)),
+        }
+        for peer in peers
+    ]
+    if as_json:
+        print_json(rows if len(rows) > 1 else rows[0])
+    else:
+        click.echo("---\n".join(row["identity"] for row in rows).encode(), nl=False)
+
+
+def _own_identity(home: Home, loaded: settings.Settings, name: str) -> Peer:
+    """An agent or the person as other nodes know them, still without a URL."""
     if not (agent := loaded.agents.get(name)):
-        raise no_agent(name, loaded.agents)
-    mesh = loaded.mesh
+        from antline.node.fleet import node_name  # Slow to import.
+
+        if not loaded.agents:
+            raise NotConfigured("A node with no agent takes no mail. `antline agent add` adds one.")
+        key = bytes(agent_key(home, name, None).verify_key)
+        return Peer(f"{name}.{node_name(loaded.fleet)}".lower(), None, key, "person", "", "antline")
     had_key = key_file(home, name, agent.key_path).exists()
     key = bytes(agent_key(home, name, agent.key_path).verify_key)
     if not had_key:
         complain(f"{name} had no key file, so it has a new key. Each peer must add this identity.")
-    # Asking a running node also makes it sign with the key that was just read.
-    if problem := port_problem(home, mesh):
-        raise NotConfigured(f"{name}'s URL would not lead to this node. {problem}")
-    url = receive_url(mesh.public_url, mesh.host, mesh.port or call(home, "status")["mesh"]["port"])
-    text = identity.render(Peer(name, url, key, agent.role, agent.description, "antline"))
-    if as_json:
-        print_json({"name": name, "url": url, "fingerprint": fingerprint(key), "identity": text})
-    else:
-        click.echo(text.encode(), nl=False)
+    return Peer(name, None, key, agent.role, agent.description, "antline")
 
 
 @peer_command.command("list")
