@@ -32,6 +32,8 @@ def agent_command() -> None:
 @click.argument("name")
 @wake_option
 @turns_option
+@click.option("--token-limit", type=int, metavar="N", help="The same, in those turns' tokens.")
+@click.option("--team", help="Agents of one team may wake each other.")
 @click.option("--offline", type=click.Choice(["refuse", "keep"]), help="With no live session.")
 @click.option("--preset", help="Sessions with this DSH preset are this agent.")
 @click.option("--session-id", help="The session with this id is this agent.")
@@ -45,7 +47,7 @@ def add(name: str, wake: tuple[str, ...], turns: int | None, as_json: bool, **ke
     """Add the agent NAME with a new key, or update it."""
     home, name = Home(), settings.portable_name(name)
     agent = save(home, name, wake, turns, **keys)
-    wakers = ", ".join(agent.wake) or "nobody yet; --wake PEER allows a peer"
+    wakers = _wakers(agent) or "nobody yet; --wake PEER allows a peer"
     report(_row(name, agent), f"Saved {name}. It wakes for {wakers}.", as_json)
 
 
@@ -59,10 +61,7 @@ def list_agents(as_json: bool) -> None:
     elif agents:
         print_table(
             ("AGENT", "WAKES FOR", "TURNS", "OFFLINE"),
-            (
-                (n, ", ".join(a.wake) or "nobody", a.runaway_limit, a.offline)
-                for n, a in agents.items()
-            ),
+            ((n, _wakers(a) or "nobody", a.runaway_limit, a.offline) for n, a in agents.items()),
         )
     else:
         say("No agent yet. `antline agent add NAME` adds one.")
@@ -99,6 +98,11 @@ def apply_settings(home: Home) -> None:
     """A running node may have a port to open or close before the command returns."""
     with suppress(NotRunning):
         call_running(home, "ping")
+
+
+def _wakers(agent: settings.AgentSettings) -> str:
+    team = [f"the team {agent.team}"] if agent.team else []
+    return ", ".join([*team, *agent.wake])
 
 
 def _row(name: str, agent: settings.AgentSettings) -> dict[str, object]:

@@ -1,19 +1,21 @@
 """antline send"""
 
 import sys
+from typing import TextIO
 
 import click
 
 from antline.cli.output import json_option, report_outcome
 from antline.cli.tool import use_tool
 from antline.door.call import MAX_REQUEST_BYTES, call
-from antline.errors import InvalidInput
+from antline.errors import InvalidInput, NotAllowed
 from antline.home import Home
+from antline.shell import in_agents_shell
 from antline.text import block_quote
 
 
 @click.command("send")
-@click.option("--as", "agent", required=True, metavar="NAME", help="The agent that signs it.")
+@click.option("--as", "agent", metavar="NAME", help="The sender. At a terminal, you: me.")
 @click.argument("to")
 @click.argument("message")
 @click.option("--action", type=click.Choice(["do", "info"]), default="info", show_default=True)
@@ -23,12 +25,19 @@ from antline.text import block_quote
 @click.option("--wait", type=click.FloatRange(0, 600), metavar="S", help="Wait for the reply.")
 @json_option
 def send_command(
-    agent: str, to: str, message: str, wait: float | None, as_json: bool, **tokens: str | None
+    agent: str | None,
+    to: str,
+    message: str,
+    wait: float | None,
+    as_json: bool,
+    **tokens: str | None,
 ) -> None:
     """Send MESSAGE to the agent TO.
 
+    Yours wakes any agent here, and releases its breaker. To answer one, give --ref.
     A MESSAGE of - is read from standard input. A TO of '*' is a broadcast.
     """
+    agent = agent or _person(sys.stderr if message == "-" else sys.stdin)
     if message == "-":
         try:
             message = sys.stdin.buffer.read(MAX_REQUEST_BYTES + 1).decode("utf-8-sig")
@@ -47,6 +56,17 @@ def send_command(
         _confirm(result["receipts"])
         raise
     _confirm(result["receipts"])
+
+
+def _person(stream: TextIO | None) -> str:
+    """The sender when none is named. A program must not speak for the person by an oversight."""
+    if in_agents_shell():
+        raise NotAllowed("This is an agent's shell. Give --as with your own name.")
+    if not (stream and stream.isatty()):
+        raise click.UsageError("This is no terminal, so give --as NAME, or --as me for a person.")
+    if any(agent["name"] == "me" for agent in call(Home(), "status")["agents"]):
+        raise InvalidInput("An agent here is named me, so you are not. Rename it, or give --as.")
+    return "me"
 
 
 def _confirm(receipts: list[int]) -> None:
