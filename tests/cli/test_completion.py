@@ -42,6 +42,7 @@ def test_commands_peers_and_message_ids_are_completed(site):
     lily = site.agent("ada", offline="keep").outsider("lily")
     assert offered(site, "bash", "antline d") == [
         "demo",
+        "down",
         "disconnect",
         "doctor",
         "dashboard",

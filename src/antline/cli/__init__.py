@@ -15,6 +15,8 @@ from antline.shell import MARK
 # Subcommand: module. In the order of the help page.
 COMMANDS = {
     "demo": "demo",
+    "up": "up",
+    "down": "up",
     "run": "hosts",
     "connect": "hosts",
     "disconnect": "hosts",

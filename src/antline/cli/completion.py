@@ -36,6 +36,10 @@ def _agents(home: Home) -> Iterable[str]:
     return settings.load(home.settings).agents
 
 
+def _teams(home: Home) -> Iterable[str]:
+    return filter(None, (agent.team for agent in settings.load(home.settings).agents.values()))
+
+
 def _peers(home: Home) -> Iterable[str]:
     with suppress(AntlineError):
         return list(call_running(home, "peer_names", timeout=1))
@@ -49,6 +53,8 @@ def _message_ids(home: Home) -> Iterable[str]:
 # By a parameter's name, or by its command's name and its own.
 _SOURCES: dict[str, Source] = {
     "name": _agents,
+    "names": _agents,
+    "team": _teams,
     "agent": _agents,
     "to": _peers,
     "wake": _peers,

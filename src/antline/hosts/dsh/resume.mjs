@@ -7,15 +7,13 @@ export function apply(ctx, { session }) {
   const warn = (text) => process.stderr.write(`antline: ${text}\n`)
 
   async function open() {
-    const workspaceId = (await ctx.workspaceRegistry.create(process.cwd())).id
     if (session) {
-      try {
-        return await ctx.sessionController.create({ workspaceId, sessionId: session })
-      } catch ({ message }) {
-        warn(`DSH cannot resume ${session}, so this is a new conversation: ${message}`)
-      }
+      const { error } = await ctx.sessionController.resolveAgent(session).catch((error) => ({ error }))
+      if (!error) return
+      warn(`DSH cannot resume ${session}, so this is a new conversation: ${error.message}`)
     }
-    return ctx.sessionController.create({ workspaceId })
+    const workspace = await ctx.workspaceRegistry.create(process.cwd())
+    await ctx.sessionController.create({ workspaceId: workspace.id })
   }
 
   // Not awaited: a session must have the tools of every plugin, and some load after this one.

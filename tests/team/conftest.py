@@ -1,0 +1,8 @@
+import pytest
+
+from tests.team.shop import Shop
+
+
+@pytest.fixture
+def shop(site):
+    return Shop(site)
