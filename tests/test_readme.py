@@ -1,4 +1,4 @@
-"""The README's `antline run` lines, as they are printed, with a scripted model."""
+"""The README's commands, as they are printed, with a scripted model."""
 
 import os
 import re
@@ -7,22 +7,23 @@ import shutil
 import sysconfig
 from pathlib import Path
 
-import pytest
-
 from tests.rigs.browser import chromium
 from tests.rigs.claude import ClaudeRig
-from tests.rigs.codex import CodexRig
 from tests.rigs.dsh import DshRig, WebHost
 from tests.rigs.dsh_page import DshPage
 from tests.rigs.install import PROGRAMS
 from tests.rigs.script import answering, send
+from tests.rigs.waiting import until
+from tests.team.shop import Shop
 
 CHECKOUT = Path(__file__).parents[1]
+TEAM = "up|send lead|report|down"
 
 
-def run_lines(readme):
+def lines(readme, commands):
     text = (CHECKOUT / readme).read_text(encoding="utf-8")
-    return [shlex.split(line, comments=True) for line in re.findall("^antline run .*", text, re.M)]
+    found = re.findall(f"^antline (?:{commands}).*", text, re.M)
+    return [shlex.split(line, comments=True) for line in found]
 
 
 def activated(env):
@@ -32,14 +33,26 @@ def activated(env):
 
 
 def test_both_readmes_give_the_same_lines():
-    assert run_lines("README.zh.md") == run_lines("README.md")
+    assert lines("README.zh.md", f"run|{TEAM}") == lines("README.md", f"run|{TEAM}")
 
 
-@pytest.mark.parametrize("terminal", [ClaudeRig, CodexRig], ids=["claude", "codex"])
-def test_lily_asks_ada_who_wakes_and_answers(site, terminal):
-    ada_line, lily_line = run_lines("README.md")
-    lily_line = [terminal.name if word == "claude" else word for word in lily_line]  # "or codex"
-    ada, lily = DshRig(site, "ada"), terminal(site, "lily")
+def test_the_team_starts_takes_a_task_and_stops(site):
+    up, task, report, down = (line[1:] for line in lines("README.md", TEAM))
+    shop = Shop(site)
+    lead, w1, w2 = map(shop.install, ("claude", "codex", "dsh"))
+    lead.plan([send(name, "Review it.", "do", "yes") for name in ("w1", "w2")])
+    w1.plans.default, w2.plans.default = answering("Sound."), answering("Fine.")
+    shop.cli(*up)
+    shop.terminal(*task)
+    assert lead.sees("> Sound.") and lead.sees("> Fine.")
+    assert "me → lead" in shop.cli(*report).stdout
+    shop.cli(*down)
+    until(lambda: not shop.processes())
+
+
+def test_lily_asks_ada_who_wakes_and_answers(site):
+    ada_line, lily_line = lines("README.md", "run")
+    ada, lily = DshRig(site, "ada"), ClaudeRig(site, "lily")
     ada.plans.default = answering("The plan is sound.")
     dsh_home = Path(ada.env["DSH_HOME"])
     dsh_home.mkdir()

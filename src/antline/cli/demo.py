@@ -11,11 +11,11 @@ from rich.text import Text
 
 from antline.cli.dashboard import link, open_browser, open_option
 from antline.cli.rich_output import console, plain
-from antline.demo import watched
+from antline.demo import shop, watched
 from antline.demo.play import staged
 from antline.errors import missing_extra
 
-_COLOURS = {"lily": "magenta", "ada": "cyan", "you": "yellow"}
+_COLOURS = {"lily": "magenta", "ada": "cyan", "lead": "magenta", "w1": "cyan", "you": "yellow"}
 _printing = threading.Lock()
 
 
@@ -27,17 +27,15 @@ def demo_command(dashboard: bool, launch: bool) -> None:
     if not find_spec("deepseek_harness_runtime"):
         raise missing_extra("The demo", "dsh")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))  # So that it still cleans up.
-    console.print("Two real DeepSeek Harness agents, on two real antline nodes.", style="bold")
+    console.print("Two real DeepSeek Harness agents, joined by antline.", style="bold")
     console.print("Their model is a script on this machine: no API key, no network, no cost.\n")
     if dashboard:
         with suppress(KeyboardInterrupt):
             _on_the_page(launch)
     else:
-        with staged(_narrate) as play:
-            play.ask_and_answer()
-            play.ping_pong()
-    console.print("\nEverything is stopped and removed. For agents of your own:")
-    console.print("  antline run ada --wake lily -- dsh web", style="bold")
+        shop.perform(_narrate)
+    console.print("\nEverything is stopped and removed. For a team of your own:")
+    console.print("  antline up shop lead=claude w1=codex w2=dsh", style="bold")
 
 
 def _on_the_page(launch: bool) -> None:
@@ -52,7 +50,9 @@ def _on_the_page(launch: bool) -> None:
 
 def _narrate(who: str, event: str, text: str) -> None:
     line = plain(f"\n{text}", "bold")
-    if event != "scene":
+    if event == "output":
+        line = plain(f"\n{text}")
+    elif event != "scene":
         speaker = plain(f"  {who:<5}", _COLOURS[who]), plain(f"{event:<9}", "dim")
         line = Text.assemble(*speaker, plain(text.replace("\n", "\n" + " " * 16)))
     with _printing:

@@ -2,7 +2,7 @@
 
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -39,11 +39,7 @@ class Actor:
         wait_until(lambda: is_running(self.home), f"{name}'s node to start")
 
     def antline(self, *arguments: str, stdin: bytes | None = None) -> bytes:
-        command = [*COMMAND, *arguments]
-        done = subprocess.run(command, env=self._environment, input=stdin, capture_output=True)
-        if done.returncode:
-            raise AntlineError(done.stderr.decode(errors="replace").removeprefix("antline: "))
-        return done.stdout
+        return run_antline(arguments, self._environment, stdin=stdin)
 
     def meet(self, other: "Actor") -> None:
         self.antline("peer", "add", "-", stdin=other.antline("peer", "export", other.name))
@@ -63,6 +59,27 @@ class Actor:
     def status(self) -> dict[str, Any]:
         agent: dict[str, Any] = call_running(self.home, "status")["agents"][0]
         return agent
+
+
+def new_project(folder: Path) -> Path:
+    """A workspace of its own, even if the folder is inside a repository."""
+    (folder / "project" / ".git").mkdir(parents=True)
+    (folder / "project" / ".git" / "HEAD").touch()
+    return folder / "project"
+
+
+def run_antline(
+    arguments: Sequence[str],
+    environment: Mapping[str, str],
+    *,
+    stdin: bytes | None = b"",
+    cwd: Path | None = None,
+) -> bytes:
+    command = [*COMMAND, *arguments]
+    done = subprocess.run(command, env=environment, cwd=cwd, input=stdin, capture_output=True)
+    if done.returncode:
+        raise AntlineError(done.stderr.decode(errors="replace").removeprefix("antline: "))
+    return done.stdout
 
 
 def wait_until(condition: Callable[[], object], what: str) -> None:
