@@ -1,11 +1,31 @@
 """Codex can be woken from its start, and resumes a thread by its id."""
 
+from pathlib import Path
+
+from antline.field.workspace import worktree_of
 from antline.home import Home
-from antline.hosts.codex import codex_home
+from antline.hosts.codex import codex_home, config
 from antline.hosts.codex.rollout import folder_of
+from antline.toml_text import inline
+
+_TRUSTED = {"trust_level": "trusted"}
 
 
 def command(home: Home, agent: str, argv: list[str], conversation: str | None) -> list[str]:
-    if conversation and folder_of(codex_home(), conversation):
-        return [argv[0], "resume", conversation, *argv[1:]]
-    return argv
+    is_kept = conversation and folder_of(codex_home(), conversation)
+    resume = ["resume", conversation] if conversation and is_kept else []
+    return [argv[0], *resume, *_inherited_trust(Path.cwd()), *argv[1:]]
+
+
+def _inherited_trust(folder: Path) -> list[str]:
+    """Flags that extend the person's trust in a repository to a worktree inside it.
+
+    Plain Codex does that itself. A terminal that joins a server, as under `run`, asks again.
+    """
+    top, repository = worktree_of(folder)
+    projects = config.read(codex_home() / "config.toml").get("projects", {})
+    nearest = next((x for x in (folder, top, repository) if str(x) in projects), folder)
+    is_trusted = projects.get(str(nearest), {}).get("trust_level") == "trusted"
+    if not is_trusted or nearest == folder or not folder.is_relative_to(repository):
+        return []
+    return ["-c", f"projects={inline({str(folder): _TRUSTED})}"]
