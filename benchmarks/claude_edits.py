@@ -9,7 +9,7 @@ from benchmarks.common import in_turn, show, sites
 from benchmarks.hosts import STEPS, step_ms
 from tests.rigs.claude import ClaudeRig
 
-ROUNDS = 12
+ROUNDS = 6
 EMPTY_HOOK = {"type": "command", "command": "true"}
 
 

@@ -143,3 +143,16 @@ def test_an_answer_whose_blocks_are_recorded_as_they_stream_is_counted_once_in_f
     transcript.read()
     counted = {each.id: (each.input_tokens, each.output_tokens) for each in transcript.requests}
     assert [sum(column) for column in zip(*counted.values(), strict=True)] == [22, 42]
+
+
+def test_esc_holds_mail_though_a_finished_task_starts_the_next_turn_at_once(ada, site):
+    ada.start().plan(below := Gate(), session=SUBAGENT)
+    ada.begin(ada.delegate("Look around."), above := Gate())
+    above.wait()
+    below.open()
+    until(lambda: ada.requests(SUBAGENT) and not site.call("status")["other_sessions"])
+    site.send("lily", "ada", "Queued.", "do")
+    ada.interrupt()
+    assert "Queued." not in ada.sees("<task-notification>").history
+    reaches(site, "stopped")
+    assert site.inbox("ada") == ["Queued."]

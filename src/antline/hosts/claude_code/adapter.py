@@ -194,8 +194,12 @@ class ClaudeCode(Adapter):
         conversation = self.conversations[session_id]
         if session_id != self._root_id:
             return conversation.history.ending == INTERRUPTED
-        on_record = conversation.history.has_caught_up(conversation.turn)
-        return on_record or idle_since(self.process, self._stepped)
+        history = conversation.history
+        recorded = history.ending if history.turn == conversation.turn else None
+        # Only StopFailure says that an error on record was the last try.
+        if recorded and (recorded.end != "error" or conversation.ending):
+            return True
+        return idle_since(self.process, self._stepped)
 
     def _goes_on(self, root: Conversation) -> bool:
         """Another Stop hook may take its time, and then have the model go on."""
