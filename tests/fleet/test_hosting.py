@@ -114,9 +114,12 @@ def test_mail_is_off_until_set_and_works_on_a_server_of_ones_own(site, new_site,
     with Nats(tmp_path / "nats") as own:
         east, west = site.agent("ada"), new_site().agent("lily", offline="keep")
         for each, name in ((east, "east"), (west, "west")):
-            fleet.connected(each.set("fleet", nats_url=own.url, name=name).start())
+            fleet.connected(each.set("fleet", nats_url=own.url, name=name, lease_s=1).start())
         assert own.keys("agent.>") == []
         fleet.acquainted(east.set("fleet", mail=True), west.set("fleet", mail=True))
+        mailbox = f"antline-mail-{west.sql('SELECT id FROM node')[0][0]}"
+        own.ask(lambda js: js.delete_stream(mailbox))
+        until(lambda: mailbox in [x.config.name for x in own.ask(lambda js: js.streams_info())])
         west.stop()
         assert east.send("ada", "lily", "One.")["state"] == "stored"
         fleet.connected(west.start())

@@ -73,4 +73,5 @@ def test_answers_sent_while_the_laptop_is_away_past_the_window_come_once_in_orde
         come_back()
     until(lambda: not server.call("fleet")["stored"])
     assert laptop.inbox(asker) == ["A0", "A1", "A2"]
+    assert fleet.row(laptop, answers[-1]["message_id"])["at"] < stale_at  # So it shows its age.
     assert {fleet.row(laptop, each)["question"] for each in questions} == {"answered"}

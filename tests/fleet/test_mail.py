@@ -1,6 +1,7 @@
-"""Mail through a hosted fleet, between real nodes."""
+"""Mail through a hosted fleet, between real nodes. Its server is the newer of the two."""
 
 import itertools
+import os
 import time
 from contextlib import closing, contextmanager
 
@@ -10,6 +11,7 @@ from antline.fleet.packets import KEEP_S
 from antline.node.fleet_receipts import GRACE_S
 from tests.rigs import fleet
 from tests.rigs.field import BareHost, git, repository, traces
+from tests.rigs.nats import new_server
 from tests.rigs.site import Site
 from tests.rigs.waiting import until
 
@@ -21,7 +23,8 @@ def sites(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fleet").resolve()
     with closing(Site(folder / "server")) as server, closing(Site(folder / "laptop")) as laptop:
         for site in (server, laptop):
-            site.set("fleet", lease_s=3)
+            site.set("fleet", lease_s=2)
+        server.env["PATH"] = f"{new_server().parent}{os.pathsep}{server.env['PATH']}"
         yield fleet.host(server), fleet.join(laptop, server, "laptop")
 
 
@@ -134,7 +137,7 @@ def test_mail_that_expires_is_told_to_its_sender_and_stalls_its_question(server,
     with away(laptop):
         sent = [server.send(lily, ada, "Late.", "do", reply) for reply in ("yes", "no")]
         with away(server):  # One expires while this node is away too, and one when it is back.
-            for each, left_s in zip(sent, (4, -1), strict=True):
+            for each, left_s in zip(sent, (2, -1), strict=True):
                 at = time.time() - KEEP_S - GRACE_S + left_s
                 server.sql("UPDATE messages SET at = ? WHERE id = ?", at, each["message_id"])
         until(lambda: len(server.inbox(lily)) == 2)

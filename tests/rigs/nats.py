@@ -25,7 +25,7 @@ class Nats:
         self.port = config.pop("port", None) or free_port()
         self.url = f"nats://127.0.0.1:{self.port}"
         self.process = None
-        self._program = _new_server() if new else program("nats-server")
+        self._program = new_server() if new else program("nats-server")
         self._monitor = f"127.0.0.1:{free_port()}"
         self._config = {
             "listen": f"127.0.0.1:{self.port}",
@@ -83,7 +83,7 @@ class Nats:
         return sorted(key.removeprefix("$KV.antline.") for key in info.state.subjects or ())
 
 
-def _new_server():
+def new_server():
     return NEW_SERVER if NEW_SERVER.exists() else missing("a nats-server of 2.11 or later")
 
 

@@ -31,7 +31,8 @@ from antline.home import Home, remove_file
 from antline.mesh.address import as_ip, is_loopback, is_off_limits
 from antline.shell import require_person
 
-JOIN_S = 15
+JOIN_S = 30  # Each of an invite's addresses may have to time out.
+RETRY_S = 2  # After a refusal. The server may be restarting for another invite.
 LOGIN_KEYS = "nats_url", "credentials", "tls_ca", "tls_cert", "tls_key", "member", "mail"
 name_option = click.option("--name", help="How the others see this machine. [default: host name]")
 
@@ -42,17 +43,18 @@ def fleet_command() -> None:
 
 
 @fleet_command.command()
-@click.option("--listen", metavar="ADDRESS", help="HOST or HOST:PORT. [default: 127.0.0.1:4222]")
+@click.option("--listen", metavar="ADDRESS", help="HOST or HOST:PORT. [default: 127.0.0.1:4760]")
 @name_option
 @json_option
 def host(listen: str | None, name: str | None, as_json: bool) -> None:
     """Run a nats-server beside this node, and join it. Run it again to change its address."""
     home = _prepare()
-    server.program()
+    program = server.program()
     if not (before := hosting.load(home)):
         _require_no_fleet(home)
     address = _split(listen, "--listen") if listen else None
     with hosting.editing(home) as hosted:
+        hosted.program = program
         if address:
             hosted.host, hosted.port = address[0], address[1] or hosted.port
     nearest = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(hosted.host, hosted.host)
@@ -258,8 +260,9 @@ def _set_login(home: Home, keys: dict[str, object]) -> None:
 
 
 def _settled(home: Home) -> dict[str, Any]:
+    waits = {"wait_s": JOIN_S, "retry_s": JOIN_S if hosting.load(home) else RETRY_S}
     with working("Connecting"):
-        status: dict[str, Any] = call(home, "fleet", wait_s=JOIN_S, timeout=JOIN_S + 15)
+        status: dict[str, Any] = call(home, "fleet", timeout=JOIN_S + 15, **waits)
     return status
 
 
@@ -278,7 +281,7 @@ def _split(address: str, option: str) -> tuple[str, int | None]:
         if parts.netloc.strip("[]") == address.strip("[]") and "@" not in address and port != 0:
             msgspec.convert(hosting.endpoint(name, port or 1), invite.Endpoint)
             return name, port
-    raise InvalidInput(f"{option} takes HOST or HOST:PORT, such as 192.0.2.1:4222.")
+    raise InvalidInput(f"{option} takes HOST or HOST:PORT, such as 192.0.2.1:4760.")
 
 
 def _own_addresses(listening_on: str) -> list[str]:

@@ -66,6 +66,11 @@ class FleetBoard(Board):
     def only_in_memory(self) -> bool:
         return False
 
+    @property
+    def has_failed(self) -> bool:
+        """Whether the last try to connect has, or the connection since."""
+        return self._tried.is_set() and not self.bucket
+
     def join_as(self, name: str, lease_s: float) -> None:
         self.name, self.roster.lease_s = name, lease_s
         self.bucket, self.problem = None, "Still connecting to NATS."

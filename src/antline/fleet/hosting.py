@@ -22,7 +22,7 @@ from antline.fleet.invite import Invite
 from antline.fleet.packets import HOST, MAX_STORED_BYTES, SHARE, Token
 from antline.home import Home, write_atomically
 
-PORT = 4222
+PORT = 4760  # Not NATS's usual one, where Debian's package starts a server of its own.
 FIELD = "FIELD"  # The account that all members share.
 FIELD_BYTES = 2**28
 SHARE_BYTES = 2 * SHARE * (MAX_STORED_BYTES + 2**12)  # A member's mail and receipts for one node.
@@ -31,6 +31,7 @@ SHARE_BYTES = 2 * SHARE * (MAX_STORED_BYTES + 2**12)  # A member's mail and rece
 class Hosting(Struct):
     host: str = "127.0.0.1"
     port: int = PORT
+    program: str = ""  # Where nats-server was found. The node may have another PATH.
     passwords: dict[Token, Token] = {}  # By member.
 
     def add_member(self, member: str | None = None) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import logging
 import random
+import time
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from urllib.parse import urlsplit
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 C = TypeVar("C", bound="Connection")
 
 FIRST_PAUSE_S = 0.05
+STEADY_S = 1  # A connection that breaks sooner counts as a try that failed.
 
 
 class Link(ABC, Generic[C]):
@@ -56,8 +58,10 @@ class Link(ABC, Generic[C]):
             try:
                 connection = await self._connect()
                 log.info("%s-joined", self.event)
-                pause, logged = FIRST_PAUSE_S, False
+                began, logged = time.monotonic(), False
                 await self._serve(connection)
+                if time.monotonic() - began > STEADY_S:
+                    pause = FIRST_PAUSE_S
                 self._learn_servers(connection)
                 self._try_last(connection.url)
             except AntlineError as error:

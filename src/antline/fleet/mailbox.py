@@ -8,15 +8,15 @@ from typing import Any, NamedTuple, TypeVar
 import nats.errors
 from nats.aio.msg import Msg
 from nats.js import api
-from nats.js.errors import APIError, NoStreamResponseError, NotFoundError
+from nats.js.errors import APIError, NoStreamResponseError
 
-from antline.errors import ServiceUnavailable
 from antline.fleet.connection import NO_SUCH_MESSAGE, Connection
 from antline.fleet.packets import ANY_NODE, KEEP_S, MAX_STORED_BYTES, SHARE, Address, Kind
 from antline.mesh.client import NoResponse
 from antline.text import one_line
 
 HEADER_ROOM = 1024  # The server adds a header to what passes between accounts.
+NO_MORE_MESSAGES = 10037  # JetStream's error code.
 T = TypeVar("T")
 
 
@@ -94,7 +94,7 @@ class Mailbox(Connection):
         try:
             return (await self._reply(storing, "NATS has no mailbox for its node just now")).seq
         except APIError as error:
-            raise NotStored(one_line(error.description or "no cause given", 200)) from None
+            raise NotStored(one_line(str(error.description), 200)) from None
 
     async def mark(self) -> int:
         """A number that reading must reach before we have all that was stored until now.
@@ -113,11 +113,16 @@ class Mailbox(Connection):
 
     async def after(self, seq: int, *, up_to: int = 0) -> Incoming | None:
         """The next that is stored. There must be one, unless `seq` has reached `up_to`."""
-        with self._faults(), suppress(NotFoundError):
-            found = await self._js.get_msg(self._stream, seq + 1, ">", next=True)
-            assert found.subject and found.seq and found.time
-            about = _sender_and_kind(found.subject)
-            return Incoming(*about, found.data or b"", "", found.seq, found.time.timestamp())
+        with self._faults():
+            try:
+                found = await self._js.get_msg(self._stream, seq + 1, ">", next=True)
+            except APIError as error:
+                if error.err_code != NO_MORE_MESSAGES:
+                    raise
+            else:
+                assert found.subject and found.seq and found.time
+                about = _sender_and_kind(found.subject)
+                return Incoming(*about, found.data or b"", "", found.seq, found.time.timestamp())
         if seq < up_to:
             raise self._break("its copy of this node's mail is behind")
         return None
@@ -147,14 +152,13 @@ class Mailbox(Connection):
             raise NoResponse("its node does not answer through the fleet", sent=True) from None
         except APIError:
             raise
-        except (ValueError, TypeError, KeyError):
+        except (ValueError, TypeError, KeyError, AttributeError):
             raise NoResponse("what answered for its mailbox is not JetStream", sent=True) from None
         except (nats.errors.Error, OSError) as error:
             self._break(error)
         finally:
             task.cancel()
-        problem: ServiceUnavailable = self._break("the connection was closed")
-        raise NoResponse(str(problem).rstrip("."), sent=True)
+        raise NoResponse(str(self._break("the connection was closed")).rstrip("."), sent=True)
 
 
 def _sender_and_kind(subject: str) -> tuple[str, str]:

@@ -25,10 +25,10 @@ STOP_S = 5
 RESTART_S = 0.1, 10  # The first and the longest pause before a new start.
 
 
-def program() -> str:
+def program(last_found: str = "") -> str:
     # Debian puts it in /usr/sbin, which only root has on the PATH.
-    path = os.pathsep.join([os.environ.get("PATH", os.defpath), "/usr/sbin"])
-    if found := shutil.which("nats-server", path=path):
+    folders = os.path.dirname(last_found), os.environ.get("PATH"), "/usr/sbin"
+    if found := shutil.which("nats-server", path=os.pathsep.join(filter(None, folders))):
         return os.path.abspath(found)
     raise NotConfigured(
         "nats-server is not on the PATH. Install it with `apt install nats-server`, `brew install "
@@ -95,12 +95,13 @@ class Server:
         for old in self._folder.glob("nats.log.*"):
             old.unlink()
         process = await asyncio.create_subprocess_exec(
-            program(),
+            program(hosted.program),
             *("-c", self._configuration, "-l", self._log, "-P", self._pid),
             cwd=self._folder,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,  # It would quote a line of its configuration.
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         try:
             with suppress(TimeoutError):

@@ -18,9 +18,14 @@ async def fleet(call: Call, request: Settle) -> FleetReport:
     old = [each.broken for each in (board and board.bucket, link and link.mailbox) if each]
     if await node.fleet_server.refresh() and old:  # Or they would pass for the new server's.
         await asyncio.wait(old, timeout=request.wait_s)
+
+    def is_over() -> bool:
+        return bool(not _problem(node) or node.fleet_server.problem)
+
     with suppress(TimeoutError):
         async with asyncio.timeout(request.wait_s):
-            await node.changes.until(lambda: not _problem(node) or node.fleet_server.problem)
+            await node.changes.until(lambda: is_over() or (board and board.has_failed))
+            await asyncio.wait_for(node.changes.until(is_over), request.retry_s)
     return _report(node)
 
 

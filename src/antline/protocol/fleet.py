@@ -9,6 +9,7 @@ from antline.protocol.adapters import Request
 
 class Settle(Request, frozen=True):
     wait_s: Annotated[float, Meta(ge=0, le=60)] = 0  # For the node to be in the fleet in full.
+    retry_s: Annotated[float, Meta(ge=0, le=60)] = 60  # But only so long once a try has failed.
 
 
 class Forget(Request, frozen=True):
