@@ -1,4 +1,4 @@
-"""Carrying mail to other nodes, in order.
+"""Carrying mail to other nodes, in order, over whichever transport a peer's URL names.
 
 A new message lands or fails. An answer that was asked for, or a notice about a question, is
 queued if its asker's node cannot be reached, as somebody is waiting for it.
@@ -9,11 +9,13 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from antline.core.message import Message
+from antline.errors import StoreFailed
 from antline.mesh import outcome, sender
 from antline.mesh.client import Response
 from antline.mesh.envelope import Envelope
@@ -73,6 +75,9 @@ class Carrier:
         """Send a message whose row is in the ledger, behind what is queued for its recipient."""
         row = parcel.row
         async with self._lines[row.sender, url].turn() as deadline:
+            if row.question:  # After a crash we would refuse the answer to one that we forgot.
+                with suppress(StoreFailed):
+                    await self._ledger.committed(row.id)
             if stuck := await self._drain((row.sender, row.recipient), url, deadline):
                 cause = f"earlier answers to {row.recipient} wait to be sent, as {stuck.cause}"
                 sent = outcome.failure("unreachable", cause)._replace(may_retry=True)
