@@ -9,6 +9,7 @@ import itertools
 import statistics
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import psutil
@@ -19,11 +20,12 @@ from benchmarks.common import in_turn, megabytes, show, sites
 from benchmarks.receiving import NO_LIMIT
 from tests.rigs import fleet
 from tests.rigs.nats import Cable
+from tests.rigs.site import Site
 from tests.rigs.waiting import until
 
 NODES, AGENTS_EACH = 50, 20
 BODY = "x" * 200
-IDLE_S = 120  # Twice the time between an idle node's signs of life.
+IDLE_S = 60  # The time between an idle node's signs of life.
 
 
 def with_agents(site, *names):
@@ -41,7 +43,9 @@ def hosted_fleet(new_site, nodes, agents_each):
         invites = [hosted.invite(host.home, hosted.add_member(), [hosted.host]) for _ in members]
     fleet.connected(host)
     for number, (site, invite) in enumerate(zip(members, invites, strict=True), 1):
-        site.set("fleet", name=f"node{number}", **invite.accept(site.home)).start()
+        site.set("fleet", name=f"node{number}", **invite.accept(site.home))
+    with ThreadPoolExecutor(4) as starting:
+        list(starting.map(Site.start, members))
     fleet.acquainted(host, *members)
     return host, *members
 
@@ -91,7 +95,7 @@ def large():
             sending(stack, nodes[1], "a1-0", neighbours, 200),
             sending(stack, nodes[1], "a1-1", everyone, 200),
             sending(stack, small[1], "a1-0", ["a2-0"], 200),
-            rounds=15,
+            rounds=7,
         )
         for name, ms in zip(("one node", "each node in turn"), ours, strict=True):
             baseline = f"3 nodes, 3 agents {few:.2f} ms"
