@@ -137,3 +137,42 @@ async def test_a_broadcast_that_refers_to_a_question_does_not_end_the_wait(team,
     await team.send(w1, "*", "I am on it.", "info", ref=debt.id)
     await team.send(w1, "lead", "Done.", "info", ref=debt.id)
     assert (await task)["reply"]["body"] == "Done."
+
+
+async def test_notices_leave_room_for_the_answers_that_they_are_about(team, w1):
+    configure.save_agent(team.site.home, "lead", {"max_pending": 1})
+    lead = await team.open("lead")
+    asked = await team.ask(lead, "w1")
+    await w1.close()
+    assert await team.question(asked) == ("stalled", "gone")
+    assert (await team.send("w1", "lead", "Done.", "info", ref=asked))["state"] == "delivered"
+
+
+@pytest.fixture
+async def subagent(team, w1):
+    return await team.open("w1", "subagent", root="w1")
+
+
+async def test_a_sender_is_told_of_a_prompt_at_which_a_subagent_stands(team, lead, w1, subagent):
+    await w1.prompt()
+    await subagent.step(new_turn=True)
+    await subagent.open(root="w1", blocked=True)
+    assert (await team.send(lead, "w1"))["reason"] == "blocked"
+
+
+@pytest.mark.parametrize("host_goes_on", [False, True])
+async def test_a_root_is_reminded_after_its_subagent_ends_unless_its_host_goes_on(
+    team, lead, w1, subagent, host_goes_on
+):
+    asked = await team.ask(lead, "w1")
+    await w1.wake()
+    await subagent.step(new_turn=True)
+    await w1.end()
+    await subagent.end()
+    assert not await w1.is_woken()
+    if host_goes_on:
+        await w1.step(new_turn=True)
+        await team.send(w1, "lead", "Done.", "info", ref=asked)
+        await w1.end()
+    await team.later(10)
+    assert not await w1.is_woken() if host_goes_on else asked in await w1.wake()

@@ -122,7 +122,7 @@ class Agent:
             wakeable=session.wakeable,
             noted_lately=self.note_budget is not None,
             stopped=guards.stopped,
-            blocked=session.blocked,
+            blocked=session.busy and any(x.blocked and x.root is session for x in self.sessions),
             responsive=session.responsive,
             full=turn is not None and turn.joined >= self.settings.max_injected_per_turn,
             provider=self.provider,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
-from antline.core import asking, lifecycle, owing
+from antline.core import asking, lifecycle, owing, turns
 from antline.core.agent import Agent
 from antline.core.deadline import Deadline
 from antline.core.effects import Alert, Ping, Save, Tell
@@ -49,6 +49,8 @@ def next_deadline(agent: Agent) -> float | None:
     """In seconds from the latest event. None if the agent needs no timer."""
     deadlines = [session.deadline for session in agent.sessions if session.deadline]
     deadlines += agent.mailbox.due.values()
+    if agent.debts.in_hand:
+        deadlines += [session.lull for session in agent.roots if session.lull]
     if agent.roots:
         waits = agent.note_budget if agent.mailbox.lanes else None, agent.retry
         deadlines += [each for each in waits if each and each.left(agent.now)]
@@ -62,6 +64,9 @@ def _expire(agent: Agent) -> None:
         owing.returned(agent, agent.mailbox.recall_overdue(agent.now))
     if agent.questions.quiet:
         asking.expire(agent)
+    for root in agent.roots:
+        if root.lull and not root.lull.left(agent.now):
+            turns.lull_ended(agent, root)
     for session in [x for x in agent.sessions if x.deadline and not x.deadline.left(agent.now)]:
         if session.phase is Phase.AWAY:
             lifecycle.drop(agent, session)

@@ -15,7 +15,7 @@ from math import inf
 from typing import NamedTuple
 
 from antline.core.deadline import Deadline
-from antline.core.message import QUIET_KINDS, Lane
+from antline.core.message import NOTICE_KINDS, QUIET_KINDS, Lane
 from antline.core.policy import JOINED, Decision
 from antline.core.session import SessionState
 
@@ -27,8 +27,11 @@ class Loan(NamedTuple):
 
 
 def room_of(lane: Lane) -> tuple[str, bool]:
-    """Each sender has two rooms, so that mail which may lie unread keeps out none that wakes."""
-    return lane.sender, lane.kind in QUIET_KINDS
+    """Each sender has two rooms, so that mail which may lie unread keeps out none that wakes.
+
+    Our own notices take no sender's room.
+    """
+    return "" if lane.kind in NOTICE_KINDS else lane.sender, lane.kind in QUIET_KINDS
 
 
 class Mailbox:

@@ -136,6 +136,7 @@ class SessionState:
         self.root = self  # Whose allowance it spends.
         self.phase = Phase.IDLE if facts.turns else Phase.PASSIVE
         self.deadline: Deadline | None = None
+        self.lull: Deadline | None = None  # For its host to go on by itself after a subagent.
         self.turn: Turn | None = None
         self.last_turn: Turn | None = None  # The one under way, or else the one before.
         self.last_step: float | None = None

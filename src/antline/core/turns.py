@@ -2,10 +2,11 @@
 
 from antline.core import guards, owing, prompt
 from antline.core.agent import Agent
+from antline.core.deadline import Deadline
 from antline.core.effects import Alert, AtWork, Discarded, Tried, TurnBegan, TurnEnded
 from antline.core.message import Lane
 from antline.core.policy import JOINED, Decision
-from antline.core.session import MAX_MISSES, Cause, Input, Phase, SessionState, Turn
+from antline.core.session import ANSWER_S, MAX_MISSES, Cause, Input, Phase, SessionState, Turn
 from antline.protocol.adapters import Idle, Step
 
 MAX_TRIES = 3  # Of a script at one message.
@@ -93,6 +94,7 @@ def resume(agent: Agent) -> None:
 def begin(agent: Agent, session: SessionState, cause: Cause) -> None:
     if cause != "unknown":
         session.fetches = session.told_waiting = 0
+    session.lull = None
     session.move(Input.STEP)
     if session.phase is Phase.IN_TURN:
         session.turn = session.last_turn = Turn(cause, agent.now)
@@ -107,6 +109,15 @@ def end(agent: Agent, session: SessionState) -> None:
         session.turn = None
         if session.accepts(Input.REST):
             session.move(Input.REST)
+        if not (session.is_root or session.root.busy) and owing.owes_in(agent, session.root):
+            session.root.lull = Deadline(agent.now, ANSWER_S)
+
+
+def lull_ended(agent: Agent, root: SessionState) -> None:
+    """The root left its work to a subagent, whose end has begun no turn. So nothing else will."""
+    root.lull = None
+    if root.last_turn and not agent.guards.failures:
+        owing.turn_ended(agent, root, root.last_turn, None if agent.guards.stopped else "")
 
 
 def blame(agent: Agent, session: SessionState, seq: int) -> None:

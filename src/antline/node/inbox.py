@@ -83,46 +83,45 @@ class Inbox:
         if copies := [earlier for earlier in same_id if earlier.digest == digest]:
             await self._ledger.committed(envelope.id)
             return self._duplicate(envelope, copies)
-        if not (envelope.ref or local) and (
-            ref := self._implied_ref(envelope, same_id, letter.notice)
-        ):
-            envelope = replace(envelope, ref=ref)
+        if not (envelope.ref or local):
+            envelope = replace(envelope, ref=self._implied_ref(envelope, same_id, letter.notice))
         parents = self._ledger.with_id(envelope.ref)
 
         accepted: list[tuple[Agent, Message]] = []
         refusals: dict[str, Refusal] = {}
         updates: list[Statement] = []
         for agent in recipients:
-            seq = self._ledger.next_seq()
-            message = envelope.as_row(
-                seq,
-                time.time() - letter.waited_s,
-                "local" if local else "in",
-                agent.name,
-                "pending",
-            )
-            message.origin = local.origin if local else None
-            message.digest, message.timeless = digest, letter.timeless
-            parent = self._place(message, agent, letter, parents)
-            if local and local.from_person and message.kind != "broadcast":
-                message.kind = "person"
+            message = self._draft(agent, envelope, letter, local, digest)
+            ours = _place(message, agent, parents)
             if message.is_notice and not local and await self._take_notice(message, parents):
                 return _answer(envelope, {agent.name: Arrival(NOTICE)}, {})
-            if refusal := self._refusal(agent, message, parent):
+            if refusal := self._refusal(agent, message, ours):
                 refusals[agent.name] = refusal
-                continue
-            accepted.append((agent, message))
-            if parent and not message.is_notice and (message.is_answer or not parent.question):
-                updates.append(history.answered(parent))
-            elif parent and message.is_notice and parent.direction == "out":
-                updates.append(history.bounced(parent))
+            else:
+                accepted.append((agent, message))
+                updates += _updates(ours, message) if ours else ()
         if not accepted:
             raise next(iter(refusals.values()))
 
         await self._commit([message for _, message in accepted], updates)
-        return _answer(
-            envelope, {x.name: self._arrive(x, row, local) for x, row in accepted}, refusals
-        )
+        arrivals = {agent.name: self._arrive(agent, row, local) for agent, row in accepted}
+        return _answer(envelope, arrivals, refusals)
+
+    def _draft(
+        self, agent: Agent, envelope: Envelope, letter: Letter, local: Local | None, digest: int
+    ) -> Message:
+        """The agent's copy. It has a kind only if its way here decides that."""
+        seq, at = self._ledger.next_seq(), time.time() - letter.waited_s
+        message = envelope.as_row(seq, at, "local" if local else "in", agent.name, "pending")
+        message.origin = local.origin if local else None
+        message.digest, message.timeless = digest, letter.timeless
+        if envelope.to == EVERYONE:
+            message.kind = "broadcast"
+        elif letter.notice:
+            message.kind = "failure-notice"
+        elif local and local.from_person:
+            message.kind = "person"
+        return message
 
     def _arrive(self, agent: Agent, message: Message, local: Local | None) -> Arrival:
         if local and message.question:
@@ -148,15 +147,10 @@ class Inbox:
         if not (agent and agent.questions.by_peer.get(sender)):
             return None
         peer = self._peers.get(sender)
-        if (
-            notice
-            or envelope.action == "do"
-            or envelope.reply == "yes"
-            or not peer
-            or peer.is_antline
-        ):
-            return None
-        return self._handle(agent, asking.only_one_to, sender)
+        may_answer = not notice and envelope.action == "info" and envelope.reply != "yes"
+        if may_answer and peer and not peer.is_antline:
+            return self._handle(agent, asking.only_one_to, sender)
+        return None
 
     async def _take_notice(self, message: Message, parents: list[Message]) -> bool:
         """True if it is word of a question between its sender and its recipient. Then it is not
@@ -193,35 +187,13 @@ class Inbox:
             body["recipients"] = shares
         return Answer(200, body, None if "delivered" in shares.values() else {STORED_HEADER: "1"})
 
-    @staticmethod
-    def _place(
-        message: Message, agent: Agent, letter: Letter, parents: list[Message]
-    ) -> Message | None:
-        """Set the message's thread, kind and route. Returns our own message that it answers."""
-        question = parent = None
-        if message.ref:
-            message.thread = history.thread_of(parents, message.ref)
-            question = next((p for p in parents if p.was_sent(agent.name, message.sender)), None)
-            ours = history.exchanged(parents, agent.name, message.sender)
-            parent = question or next(iter(ours), None)
-        if letter.envelope.to == EVERYONE:
-            message.kind = "broadcast"
-        else:
-            message.kind = "failure-notice" if letter.notice else classify(message, parent)
-        if message.reply == "yes" and message.kind not in ("broadcast", "failure-notice"):
-            message.question = "open"
-        asker = question.origin if question else None
-        asker_lives = asker and any(session.id == asker for session in agent.roots)
-        message.route = asker if asker_lives else message.session or asker
-        return question
-
-    def _refusal(self, agent: Agent, message: Message, question: Message | None) -> Refusal | None:
+    def _refusal(self, agent: Agent, message: Message, ours: Message | None) -> Refusal | None:
         limit, sender = agent.settings.max_pending, message.sender
         lane = message.lane
         if agent.mailbox.unread(lane) + self._committing[agent.name, room_of(lane)] >= limit:
             reason = f"{agent.name} has {limit} unread messages from {sender} already"
             return Refusal(429, "inbox-full", reason)
-        asked = question and question.reply == "yes" and question.question != "cancelled"
+        asked = ours and ours.reply == "yes" and ours.question != "cancelled"
         if agent.takes_mail or asked or (sender, message.ref) in agent.waits:
             return None
         reason = f"{agent.name} has no live session"
@@ -236,6 +208,29 @@ class Inbox:
         finally:
             for room in rooms:
                 self._committing[room] -= 1
+
+
+def _place(message: Message, agent: Agent, parents: list[Message]) -> Message | None:
+    """Set the message's thread, kind and route. Returns our own message that it refers to."""
+    ours = parent = None
+    if message.ref:
+        message.thread = history.thread_of(parents, message.ref)
+        ours = next((x for x in parents if x.was_sent(agent.name, message.sender)), None)
+        parent = ours or next(iter(history.exchanged(parents, agent.name, message.sender)), None)
+    message.kind = message.kind or classify(message, parent)
+    if message.reply == "yes" and message.kind not in ("broadcast", "failure-notice"):
+        message.question = "open"
+    asker = ours.origin if ours else None
+    asker_lives = asker and any(session.id == asker for session in agent.roots)
+    message.route = asker if asker_lives else message.session or asker
+    return ours
+
+
+def _updates(ours: Message, message: Message) -> list[Statement]:
+    """What a message changes in our own one that it refers to."""
+    if message.is_notice:
+        return [history.bounced(ours)] if ours.direction == "out" else []
+    return [history.answered(ours)] if message.is_answer or not ours.question else []
 
 
 def _answer(

@@ -22,6 +22,7 @@ from antline.mesh.gate import Letter, Refusal
 from antline.mesh.identity import Peer
 from antline.mesh.outcome import Outcome
 from antline.mesh.peers import PERSON, Peers
+from antline.node import wording
 from antline.node.carrier import Carrier, Parcel
 from antline.node.follow_up import FollowUp
 from antline.node.inbox import Inbox, Local
@@ -69,21 +70,14 @@ class Outbox:
 
     def send(self, agent: Agent, session: SessionState | None, call: MeshSend) -> Sending | Outcome:
         """Begin a send to one peer, or return why there can be none."""
-        envelope, notes = _envelope(agent, call), []
+        envelope, notes = _envelope(agent, call), list[str]()
         to, peer = envelope.to, self._peers.find(envelope.to)
         if not isinstance(peer, Peer) or not (peer.url or peer.source == "local"):
             return self._no_route(to, peer)
         if call.reply != "yes" and (call.ref or call.action == "info") and agent.debts.seen:
             owed = self._handle(agent, owing.sending, session, to, envelope.ref)
-            if len(owed) > 1:
-                ids = ", ".join(owed[:8])
-                notes.append(
-                    f"With no ref, your message answers none of {to}'s questions. "
-                    f"If it was an answer, send it again with one as ref: {ids}."
-                )
-            elif owed and not call.ref:
-                envelope = replace(envelope, ref=owed[0])
-                notes.append(f"Sent as your answer to {owed[0]}.")
+            envelope = replace(envelope, ref=owed[0]) if len(owed) == 1 else envelope
+            notes.append(wording.implied_ref(to, owed))
         parents = self._ledger.with_id(envelope.ref)
         ours = history.exchanged(parents, agent.name, to)
         if any(parent.reply == "end" and parent.state != "failed" for parent in ours):
@@ -100,26 +94,12 @@ class Outbox:
             row, envelope = repeat, Envelope.of_row(repeat)
             notes.append("It repeats an unconfirmed send under the same id, so it is shown once.")
         if not peer.url:
-            is_task = session and call.action == "do"
-            passes_on = bool(
-                session and is_task and self._handle(agent, guards.passes_on_release, session, to)
-            )
-            work = self._hand_over(
-                agent, row, parent, Local(row.origin, agent.is_person, passes_on)
-            )
+            work = self._hand_over(agent, row, parent, self._vouch(agent, session, row))
         else:
-            # Recorded first, as a reply may come before the answer does.
-            is_answer = bool(
-                parent and parent.question not in (None, "cancelled") and row.is_answer
-            )
             if not repeat:
-                row.question = "open" if row.reply == "yes" else None
-                row.state = "queued" if is_answer and peer.is_antline else "sending"
-                self._ledger.add([row], urgent=is_answer or row.reply != "no")
-                if row.question:
-                    self._handle(agent, asking.asked, Question(row.seq, row.id, row.at, to))
-            work = self._post(agent, Parcel(row, bool(repeat)), peer.url, parent, is_answer)
-        return Sending(envelope, asyncio.shield(spawn(work)), notes)
+                self._record(agent, row, peer, awaited=_is_awaited(row, parent))
+            work = self._post(agent, Parcel(row, bool(repeat)), peer.url, parent)
+        return Sending(envelope, asyncio.shield(spawn(work)), [*filter(None, notes)])
 
     async def broadcast(
         self, agent: Agent, session: SessionState | None, call: MeshSend
@@ -134,11 +114,25 @@ class Outbox:
         shares = await asyncio.shield(asyncio.gather(*posts))
         return envelope.id, {name: sent for each in shares for name, sent in each.items()}
 
+    def _vouch(self, agent: Agent, session: SessionState | None, row: Message) -> Local:
+        passes_on = False
+        if session and row.action == "do":
+            passes_on = self._handle(agent, guards.passes_on_release, session, row.recipient)
+        return Local(row.origin, agent.is_person, passes_on)
+
+    def _record(self, agent: Agent, row: Message, peer: Peer, *, awaited: bool) -> None:
+        """Call it before the post, as a reply may come before the post ends."""
+        row.question = "open" if row.reply == "yes" else None
+        row.state = "queued" if awaited and peer.is_antline else "sending"
+        self._ledger.add([row], urgent=awaited or row.reply != "no")
+        if row.question:
+            self._handle(agent, asking.asked, Question(row.seq, row.id, row.at, row.recipient))
+
     async def _post(
-        self, agent: Agent, parcel: Parcel, url: str, parent: Message | None, is_answer: bool
+        self, agent: Agent, parcel: Parcel, url: str, parent: Message | None
     ) -> Outcome:
         row = parcel.row
-        sent = await self._carrier.send(parcel, url, may_queue=is_answer)
+        sent = await self._carrier.send(parcel, url, may_queue=_is_awaited(row, parent))
         if row.state == "unconfirmed":
             self._repeats.add(row)
         elif row.state == "queued" and parent:
@@ -239,6 +233,11 @@ def _envelope(agent: Agent, call: MeshSend) -> Envelope:
         raise InvalidInput("A broadcast takes neither wait nor session. Name one agent.")
     tokens = secrets.token_hex(8), call.action, call.reply
     return Envelope(agent.name, to, *tokens, call.message, call.ref or None)
+
+
+def _is_awaited(row: Message, parent: Message | None) -> bool:
+    """Whether the row is an answer that was asked for."""
+    return bool(parent and parent.question not in (None, "cancelled") and row.is_answer)
 
 
 def _with_sessions(

@@ -86,6 +86,16 @@ def wait_result(
     return told | {"detail": " ".join([detail, *on_sending]), "reply": mail.public()}
 
 
+def implied_ref(to: str, owed: Sequence[str]) -> str:
+    """For a message with no ref, given the questions that it may answer."""
+    if len(owed) < 2:
+        return f"Sent as your answer to {owed[0]}." if owed else ""
+    return (
+        f"With no ref, your message answers none of {to}'s questions. "
+        f"If it was an answer, send it again with one as ref: {', '.join(owed[:8])}."
+    )
+
+
 def root_was_asked(by: str | None) -> str:
     if not by:
         return "Stopped waiting, as this session is no longer the agent's."

@@ -55,7 +55,7 @@ class Ledger:
     def set_progress(self, row: Message, *, urgent: bool = False) -> asyncio.Future[None]:
         """Record how far an outgoing message has got."""
         values = row.state, row.mode, row.reason, row.seq
-        return self._store.write((sql.SET_PROGRESS_OUT, values), urgent=urgent)
+        return self._store.write((sql.SET_PROGRESS, values), urgent=urgent)
 
     def update(self, statement: Statement) -> None:
         self._store.write(statement, urgent=False)

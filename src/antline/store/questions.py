@@ -21,10 +21,10 @@ def load_questions(store: Store) -> Iterator[tuple[str, Question]]:
 
 
 def save_debt(store: Store, debt: Debt) -> None:
-    progress = sql.SET_PROGRESS, (debt.stage, debt.shown_in, debt.shown_at, debt.seq)
+    stage = sql.SET_STAGE, (debt.stage, debt.shown_in, debt.shown_at, debt.seq)
     # On one node both sides share a row, and its cause is the one that the asker has.
     stall = [] if debt.local else [(sql.SET_STALL, (debt.cause, None, debt.seq))]
-    store.write(progress, *stall, urgent=False)
+    store.write(stage, *stall, urgent=False)
 
 
 def save_question(store: Store, question: Question) -> None:

@@ -16,7 +16,7 @@ SET_STATE = "UPDATE messages SET state = ?, mode = ?, reason = ? WHERE seq = ?"
 _IN_FLEET = "(state = 'stored' AND reason IS 'in-fleet')"  # Its receipt has yet to come.
 IN_FLEET = f"SELECT seq, at FROM messages WHERE {_IN_FLEET}"
 # An answer, a failure notice or a receipt may have come first.
-SET_PROGRESS_OUT = f"{SET_STATE} AND (state IN ('sending', 'queued', 'unconfirmed') OR {_IN_FLEET})"
+SET_PROGRESS = f"{SET_STATE} AND (state IN ('sending', 'queued', 'unconfirmed') OR {_IN_FLEET})"
 LEAVE_MAILBOX = f"{SET_STATE} AND state = 'pending'"
 COUNT_TRY = "UPDATE messages SET tries = tries + 1 WHERE seq = ?"
 GIVE_UP_SENDS = f"UPDATE messages SET state = 'unconfirmed' WHERE {_OPEN} AND state = 'sending'"
@@ -43,7 +43,7 @@ SET_ANSWERED = f"""UPDATE messages SET answered = 1,
     question = iif({_UNANSWERED}, 'answered', question) WHERE seq = ?"""
 SET_STALL = f"""UPDATE messages SET question = iif(?1 IS NULL, 'open', 'stalled'), cause = ?1,
     told = ?2 WHERE seq = ?3 AND {_UNANSWERED}"""
-SET_PROGRESS = "UPDATE messages SET stage = ?, shown_in = ?, shown_at = ? WHERE seq = ?"
+SET_STAGE = "UPDATE messages SET stage = ?, shown_in = ?, shown_at = ? WHERE seq = ?"
 CANCEL_QUESTION = "UPDATE messages SET question = 'cancelled', cause = NULL WHERE seq = ?"
 UNASK = f"UPDATE messages SET question = NULL, cause = NULL WHERE seq = ? AND {_UNANSWERED}"
 UNANSWERED = f"{_SELECT} {_UNANSWERED} AND seq < ? ORDER BY seq DESC LIMIT ?"
