@@ -8,11 +8,12 @@ import pytest
 
 from antline.demo.model import Call
 from antline.door.start import COMMAND
+from tests.rigs.opencode import OpenCodeRig
 from tests.rigs.pi import PiRig
-from tests.rigs.script import Gate, another_step, answering, send
+from tests.rigs.script import Gate, answering, send
 from tests.rigs.waiting import until
 
-RIGS = {"pi": PiRig}
+RIGS = {"pi": PiRig, "opencode": OpenCodeRig}
 
 
 @pytest.fixture(params=RIGS)
@@ -30,104 +31,41 @@ def reaches(site, state):
     return until(lambda: (now := site.status("ada"))["state"] == state and now)
 
 
-def ask(site):
-    return site.send("lily", "ada", "Which port?", "do", "yes")["message_id"]
-
-
-def fate(site, question):
-    row = next(each for each in site.log() if each["id"] == question)
-    return row["question"], row["cause"]
-
-
-def test_a_question_is_answered_or_its_asker_is_told_why_not(ada, site):
+def test_a_wake_spares_a_draft_and_only_the_person_hears_of_the_breaker_and_releases_it(ada, site):
     ada.type("I was just about to")
-    ada.plan(send("lily", "8080"))
-    question = ask(site)
-    until(lambda: fate(site, question)[0] == "answered")
-    site.settled("ada")
-    ada.shows("Which port?")
-    asked, told = ada.requests()
-    assert (asked.news.count("[mesh]"), told.news) == (1, told.results[0])
-    assert ada.turn(text=" say this")[0].news == "I was just about to say this"
-
-    ada.plan("It is 9090.", "I said so.")
-    question = ask(site)
-    until(lambda: fate(site, question) == ("stalled", "silent"))
-    assert (len(ada.requests()), question in ada.requests()[-1].news) == (5, True)
-    assert until(lambda: any("It is 9090." in each for each in site.inbox("lily")))
-
-    ada.plan(ada.model.refusal)
-    site.send("lily", "ada", "This one fails.", "do")
-    assert "No credit is left." in reaches(site, "error")["error"]
-    site.send("lily", "ada", "More work.", "do")
-    assert len(ada.requests()) == 6
-    site.cli("resume", "ada")
-    assert ada.sees("> More work.").history.count("> This one fails.") == 1
-
-
-def test_an_interrupt_in_a_request_or_a_tool_holds_mail_until_the_person_speaks(ada, site):
-    began = site.work / "began"
-    asking, working = Gate(), ada.shell(f"touch {began}; sleep 60")
-    for number, (answer, wait) in enumerate(
-        [(asking, asking.reached.is_set), (working, began.exists)]
-    ):
-        ada.begin(answer)
-        until(wait)
-        site.send("lily", "ada", f"Queued {number}.", "do")
-        ada.interrupt()
-        reaches(site, "stopped")
-        asking.open()
-        before = len(ada.requests())
-        until(lambda: ada.working not in ada.screen())
-        request = ada.turn(text="Carry on.")[0]
-        assert request is ada.requests()[before]
-        assert "Carry on." in request.news
-        assert request.history.count(f"> Queued {number}.") == 1
-        site.settled("ada")
-
-
-def test_a_claimed_file_is_refused_and_the_shell_is_marked_and_no_node_is_needed(ada, site):
-    (file := site.work / "a.py").write_text("as it was")
-    site.tool("stigmergy_leave", "lily", key="a.py", title="Mine", claim=True)
-    tries = [ada.write("a.py"), ada.edit(file, "was", "is")]
-    release = ada.shell(f"{shlex.join(COMMAND)} resume")
-    _, *refused, marked, _ = ada.turn(*tries, release, ada.write("b.py"))
-    assert ["has claimed it" in each.results[0] for each in refused] == [True, True]
-    assert "Only a person can do this" in marked.results[0]
-    assert (file.read_text(), (site.work / "b.py").read_text()) == ("as it was", "changed")
-
-    site.stop()
-    ada.begin(ada.write("a.py"), send("lily", "Anyone?"), "Carried on.")
-    ada.shows("Carried on.")
-    assert "The antline node is not reachable" in ada.requests()[-1].results[0]
-    assert file.read_text() == "changed"
-    site.start().send("lily", "ada", "Back again.", "do")
-    assert ada.sees("> Back again.")
-
-
-def test_a_compaction_keeps_the_name_and_renews_the_field_and_all_tokens_are_counted(ada, site):
     site.cli("trace", "leave", "db", "The schema is frozen")
-    assert "The schema is frozen" in ada.turn(another_step())[0].news
-    site.stop()
-    ada.begin("With no node.")
-    ada.shows("With no node.")
-    site.start()
-    reaches(site, "idle")
-    ada.turn()
-    assert "The schema is frozen" not in ada.turn()[0].news
+    ada.plan(ada.shell(f"{shlex.join(COMMAND)} resume"))
+    site.agent("ada", runaway_limit=1).send("lily", "ada", "Are you there?", "do")
+    assert "The schema is frozen" in ada.sees("> Are you there?").news
+    ada.sees("Only a person can do this")
+    ada.shows("Are you there?")
+    ada.shows("so it starts no more")
+    site.settled("ada")
+    (request,) = ada.turn(text=" say this")
+    assert request.news == "I was just about to say this"
+    assert "starts no more" not in json.dumps(request.body)
+    assert not site.status("ada")["tripped"]
+
     ada.compact()
-    site.agent("ada", runaway_limit=1).send("lily", "ada", "Still there?", "do")
+    site.send("lily", "ada", "Still there?", "do")
     woken = ada.sees("> Still there?")
     assert "You are ada" in woken.system
     assert "The schema is frozen" in woken.news
 
-    def agree():
-        now, sizes = site.status("ada"), [each.size // 4 for each in ada.model.requests]
-        return (now["input_tokens"], now["output_tokens"]) == (sum(sizes), len(sizes))
 
-    until(agree)
-    ada.shows("antline resume ada")  # The breaker has tripped, and only the person is told how.
-    assert "antline resume" not in json.dumps(ada.turn()[0].body)
+def test_edit_is_refused_and_an_interrupt_in_a_tool_holds_mail_until_the_person_speaks(ada, site):
+    (file := site.work / "a.py").write_text("as it was")
+    site.tool("stigmergy_leave", "lily", key="a.py", title="Mine", claim=True)
+    ada.begin(ada.edit(file, "was", "is"), ada.shell("touch began; sleep 60"))
+    until((site.work / "began").exists)
+    assert ("has claimed it" in ada.requests()[1].news, file.read_text()) == (True, "as it was")
+    site.send("lily", "ada", "Queued.", "do")
+    ada.interrupt()
+    reaches(site, "stopped")
+    assert site.inbox("ada") == ["Queued."]
+    until(lambda: ada.working not in ada.screen())
+    assert ada.turn()[0].history.count("> Queued.") == 1
+    assert len(ada.requests()) == 3
 
 
 def test_a_kill_repeats_no_mail_whose_receipt_was_lost_and_resume_finds_the_session(ada, site):

@@ -2,7 +2,10 @@
 
 import pytest
 
-LOADERS = {"pi": ".pi/agent/extensions/antline.js"}
+LOADERS = {
+    "pi": ".pi/agent/extensions/antline.js",
+    "opencode": ".config/opencode/plugins/antline/tui.js",
+}
 
 
 @pytest.mark.parametrize("host", LOADERS)

@@ -5,6 +5,8 @@ from functools import partial
 from tests.rigs.claude import ClaudeRig
 from tests.rigs.codex import CodexRig
 from tests.rigs.dsh import DshRig
+from tests.rigs.opencode import OpenCodeRig
+from tests.rigs.pi import PiRig
 from tests.rigs.pydantic_ai import PydanticRig
 from tests.rigs.waiting import until
 
@@ -45,6 +47,8 @@ HOSTS = {
     "dsh": partial(OneSession, DshRig),
     "claude": ClaudeRig,
     "codex": CodexRig,
+    "pi": PiRig,
+    "opencode": OpenCodeRig,
     "pydantic-ai": partial(OneSession, PydanticRig),
 }
 

@@ -16,7 +16,7 @@ class PiModel(TerminalModel):
 
 class PiRig(TerminalRig):
     name = "pi"
-    usual = ("--model", "scripted/scripted")
+    usual = ()
     Model = PiModel
     ready = "(auto)"
     working = "Working"
@@ -31,6 +31,7 @@ class PiRig(TerminalRig):
         (self.folder / "models.json").write_text(json.dumps(models))
         self.settings = self.folder / "settings.json"
         usual = {"enableInstallTelemetry": False, "compaction": {"keepRecentTokens": 1}}
+        usual |= {"defaultProvider": "scripted", "defaultModel": "scripted"}
         usual["retry"] = {"maxRetries": 1, "baseDelayMs": 1}
         self.settings.write_text(json.dumps(usual))
         return {
@@ -55,9 +56,6 @@ class PiRig(TerminalRig):
     @staticmethod
     def edit(path, old, new):
         return Call("edit", path=str(path), edits=[{"oldText": old, "newText": new}])
-
-    def interrupt(self):
-        self.press("Escape")
 
     def counted(self):
         return [each for each in self.model.requests if each.usage]

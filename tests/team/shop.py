@@ -15,10 +15,18 @@ from antline.door.start import COMMAND
 from tests.rigs.claude import ClaudeRig
 from tests.rigs.codex import CodexRig
 from tests.rigs.dsh import DshRig
+from tests.rigs.opencode import OpenCodeRig
+from tests.rigs.pi import PiRig
 from tests.rigs.site import has_ended
 from tests.rigs.waiting import program, until
 
-RIGS = {"claude": ClaudeRig, "codex": CodexRig, "dsh": DshRig}
+RIGS = {
+    "claude": ClaudeRig,
+    "codex": CodexRig,
+    "dsh": DshRig,
+    "pi": PiRig,
+    "opencode": OpenCodeRig,
+}
 
 
 class Shop:
@@ -42,6 +50,9 @@ class Shop:
             self.env |= {k: v for k, v in rig.env.items() if k.startswith(("DSH_", "DEEPSEEK_"))}
         else:
             self.env |= rig.env
+        if host == "opencode":  # Its very first start makes a database, and two at once collide.
+            command = [rig.program, "session", "list", "--standalone"]
+            subprocess.run(command, env=rig.env, cwd=self.folder, input=b"", check=True)
         return rig
 
     def stand_in(self, script):

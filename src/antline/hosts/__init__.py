@@ -7,7 +7,13 @@ from typing import NamedTuple, Protocol, cast
 from antline.home import Home
 
 # By the name of the host's program, which is also the name that its adapter gives the node.
-MODULES = {"dsh": "dsh", "claude": "claude_code", "codex": "codex", "pi": "pi"}
+MODULES = {
+    "dsh": "dsh",
+    "claude": "claude_code",
+    "codex": "codex",
+    "pi": "pi",
+    "opencode": "opencode",
+}
 
 
 class Change(NamedTuple):

@@ -13,7 +13,13 @@ from antline.errors import AntlineError, InvalidInput
 from antline.home import Home, Stamp, stamp, write_atomically
 from antline.hosts.launch import command_line
 
-OLDEST = {"dsh": "0.1.5", "claude": "2.1.345", "codex": "0.172.0", "pi": "1.11.0"}
+OLDEST = {
+    "dsh": "0.1.5",
+    "claude": "2.1.345",
+    "codex": "0.172.0",
+    "pi": "1.11.0",
+    "opencode": "2.2.5",
+}
 ANSWER_S = 10
 _NUMBER = re.compile(r"\d+\.\d+\.\d+")  # A release's candidates count as that release.
 
