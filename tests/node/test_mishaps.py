@@ -176,3 +176,18 @@ async def test_a_root_is_reminded_after_its_subagent_ends_unless_its_host_goes_o
         await w1.end()
     await team.later(10)
     assert not await w1.is_woken() if host_goes_on else asked in await w1.wake()
+
+
+@pytest.mark.parametrize("human", [True, False])
+async def test_the_reply_to_a_subagent_counts_only_as_its_roots_turn_would(
+    team, lead, w1, subagent, human
+):
+    await w1.step(new_turn=True, human=human)
+    for _ in range(2):
+        await subagent.step(new_turn=True)
+        task = asyncio.create_task(team.send(subagent, "lead", "Well?", reply="yes", wait=60))
+        await team.node.changes.until(lambda: team.node.agents["lead"].debts.all)
+        [debt] = team.node.agents["lead"].debts.all.values()
+        await team.send(lead, "w1", "Yes.", "info", ref=debt.id)
+        await task
+    assert (await team.status("w1"))["turns"] == (0 if human else 1)

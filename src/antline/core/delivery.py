@@ -250,15 +250,17 @@ def _end_with(agent: Agent, wait: Wait, message: Message | None, by: str | None 
 
 
 def _account(agent: Agent, session: SessionState, messages: Sequence[Message]) -> None:
-    """A turn that the host began by itself counts if it gets mail that would have woken it."""
-    if not (turn := session.turn):
+    """A root's turn that its host began by itself counts if mail that would have woken it is
+    shown there, or to one of its subagents."""
+    if session.turn:
+        session.turn.messages += len(messages)
+    if not (turn := session.root.turn):
         return
-    turn.messages += len(messages)
     if any(message.kind == "person" for message in messages):
         turn.released = set()
     waking = (each for each in messages if each.kind not in QUIET_KINDS)
     if turn.unattended and any(agent.lists(each.lane) for each in waking):
-        guards.count_turn(agent, session)
+        guards.count_turn(agent, session.root)
 
 
 def _lend(
