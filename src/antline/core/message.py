@@ -81,6 +81,7 @@ class Message(msgspec.Struct, gc=False):
     cause: str | None = None  # Why it has stalled. In a notice, why the question in its ref has.
     tries: int = 0  # How often a script has failed on it.
     body: str = ""
+    failure: str | None = None  # Why it could not be sent, in words. `reason` has the status.
 
     @property
     def lane(self) -> Lane:

@@ -18,6 +18,8 @@ from antline.store.agents import load_guards
 from antline.store.database import Store
 from antline.store.ledger import Ledger
 
+EVERYONE = "*"  # Under this name is kept the pause of all, which a new agent starts with.
+
 
 class Agents(Mapping[str, Agent]):
     """The configured agents. One that is removed keeps its mail and guards, should it return."""
@@ -86,6 +88,15 @@ class Agents(Mapping[str, Agent]):
             self._ever[name] = Agent(name, self._ledger.get)
         return self._ever[name]
 
+    @property
+    def all_paused(self) -> bool:
+        return self.remembered(EVERYONE).guards.paused
+
+    def past_and_future(self) -> list[Agent]:
+        """What a pause of all covers: removed agents too, and those that are yet to be added."""
+        self.remembered(EVERYONE)
+        return [agent for agent in self._ever.values() if not agent.is_person]
+
     def public_key(self, name: str) -> bytes:
         return bytes(self.signing_keys[name].verify_key)
 
@@ -102,6 +113,9 @@ class Agents(Mapping[str, Agent]):
         for name in stale:
             self._key_stamps[name] = stamp(key_file(self._home, name, tables[name].key_path))
         before, self.tables = self.tables, tables
+        if self.all_paused:
+            for name in tables.keys() - self._ever.keys():
+                self._runner.handle(self.remembered(name), guards.pause)
         teams = defaultdict(set)
         for name, table in tables.items():
             teams[table.team and table.team.lower()].add(name)

@@ -54,7 +54,7 @@ class Ledger:
 
     def set_progress(self, row: Message, *, urgent: bool = False) -> asyncio.Future[None]:
         """Record how far an outgoing message has got."""
-        values = row.state, row.mode, row.reason, row.seq
+        values = row.state, row.mode, row.reason, row.failure, row.seq
         return self._store.write((sql.SET_PROGRESS, values), urgent=urgent)
 
     def update(self, statement: Statement) -> None:

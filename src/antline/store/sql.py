@@ -16,7 +16,8 @@ SET_STATE = "UPDATE messages SET state = ?, mode = ?, reason = ? WHERE seq = ?"
 _IN_FLEET = "(state = 'stored' AND reason IS 'in-fleet')"  # Its receipt has yet to come.
 IN_FLEET = f"SELECT seq, at FROM messages WHERE {_IN_FLEET}"
 # An answer, a failure notice or a receipt may have come first.
-SET_PROGRESS = f"{SET_STATE} AND (state IN ('sending', 'queued', 'unconfirmed') OR {_IN_FLEET})"
+SET_PROGRESS = f"""UPDATE messages SET state = ?, mode = ?, reason = ?, failure = ?
+    WHERE seq = ? AND (state IN ('sending', 'queued', 'unconfirmed') OR {_IN_FLEET})"""
 LEAVE_MAILBOX = f"{SET_STATE} AND state = 'pending'"
 COUNT_TRY = "UPDATE messages SET tries = tries + 1 WHERE seq = ?"
 GIVE_UP_SENDS = f"UPDATE messages SET state = 'unconfirmed' WHERE {_OPEN} AND state = 'sending'"
@@ -25,6 +26,8 @@ BY_SEQ = f"{_SELECT} seq = ?"
 HAS_ID = "SELECT 1 FROM messages WHERE id = ? LIMIT 1"
 BY_ID = f"{_SELECT} id = ? ORDER BY seq"
 THREAD_END = f"{_SELECT} thread = ? AND state != 'pruned' ORDER BY seq DESC LIMIT ?"
+THREAD_BEFORE = f"{_SELECT} thread = ? AND seq < ? AND state != 'pruned' ORDER BY seq DESC LIMIT ?"
+THREAD_FROM = f"{_SELECT} thread = ? AND seq >= ? AND state != 'pruned' ORDER BY seq LIMIT ?"
 BEFORE = f"{_SELECT} seq < ? AND state != 'pruned' ORDER BY seq DESC LIMIT ?"
 AFTER = f"{_SELECT} seq > ? AND state != 'pruned' ORDER BY seq LIMIT ?"
 UNSENT = f"{_SELECT} state IN ('queued', 'unconfirmed') AND state = ? ORDER BY seq DESC LIMIT ?"
@@ -103,6 +106,8 @@ TURNS_SINCE = """SELECT agent, count(*), sum(ended - max(started, ?1)) FROM turn
     WHERE ended >= ?1 AND session = root GROUP BY agent"""
 TOKENS_SINCE = """SELECT agent, sum(input_tokens), sum(output_tokens) FROM usage
     WHERE at >= ?1 GROUP BY agent"""
+TOKENS_BY_HOUR = """SELECT CAST(at / 3600 AS INTEGER) * 3600, agent, sum(input_tokens),
+    sum(output_tokens) FROM usage WHERE at >= ?1 GROUP BY 1, 2"""
 _LATEST = """(SELECT at, direction, sender, recipient, state, kind, ref, reply FROM messages
     WHERE seq >= (?1 - 1) * 1e6 ORDER BY seq DESC LIMIT ?2)"""
 _SENT = f"""{_LATEST} AS m WHERE at >= ?1 AND direction != 'in' AND state != 'failed'

@@ -1,0 +1,2 @@
+-- Why a send failed, in words.
+ALTER TABLE messages ADD COLUMN failure TEXT;
