@@ -23,6 +23,10 @@ def pause(agent: Agent) -> None:
     agent.guards = agent.guards._replace(paused=True)
 
 
+def unpause(agent: Agent) -> None:
+    agent.guards = agent.guards._replace(paused=False)
+
+
 def charge(agent: Agent, size: int) -> None:
     """So many bytes are going into its model's context."""
     agent.guards = agent.guards._replace(context_bytes=agent.guards.context_bytes + size)
