@@ -16,7 +16,9 @@ from antline.mesh.client import NoResponse
 from antline.text import one_line
 
 HEADER_ROOM = 1024  # The server adds a header to what passes between accounts.
-NO_MORE_MESSAGES = 10037  # JetStream's error code.
+# JetStream's error codes.
+NO_MORE_MESSAGES = 10037
+NO_ROOM = 10002, 10023, 10077
 T = TypeVar("T")
 
 
@@ -30,7 +32,7 @@ class Incoming(NamedTuple):
 
 
 class NotStored(Exception):
-    """JetStream refused, for the cause in the text."""
+    """JetStream has no room, for the cause in the text."""
 
 
 class Mailbox(Connection):
@@ -94,7 +96,10 @@ class Mailbox(Connection):
         try:
             return (await self._reply(storing, "NATS has no mailbox for its node just now")).seq
         except APIError as error:
-            raise NotStored(one_line(str(error.description), 200)) from None
+            cause = one_line(str(error.description), 200)
+            if error.err_code in NO_ROOM:
+                raise NotStored(cause) from None
+            raise NoResponse(f"JetStream says: {cause}", sent=True) from None
 
     async def mark(self) -> int:
         """A number that reading must reach before we have all that was stored until now.
@@ -141,6 +146,8 @@ class Mailbox(Connection):
             request.close()
             raise NoResponse(self.broken.result().rstrip("."), sent=False)
         task = asyncio.create_task(request)
+        # If we are cancelled just as it fails, nobody else looks at its error.
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
         waited: list[asyncio.Future[Any]] = [task, self.broken]
         try:
             await asyncio.wait(waited, return_when=asyncio.FIRST_COMPLETED)
