@@ -154,6 +154,9 @@ class Relay:
     def _answer(self, message: dict[str, Any], line: bytes) -> None:
         """Pass a line to the host, unless it answers a request that was only said again."""
         awaited = None if "method" in message else self._unanswered.pop(message.get("id"), None)
+        if awaited and awaited.method == "initialize" and "error" in message:
+            # The host goes on without a handshake. A new hub would accept it, and refuse the rest.
+            self._setup.pop("initialize", None)
         if awaited or "result" not in message:
             sys.stdout.buffer.write(line)
             sys.stdout.buffer.flush()
