@@ -224,6 +224,14 @@ async def test_a_prompt_stalls_after_a_minute_and_wakes_the_asker_only_once(team
     assert "(stopped)" in await lead.prompt()
 
 
+async def test_a_session_that_is_stuck_at_a_prompt_keeps_no_mail_from_another(team, lead, w1):
+    newer = await team.open("w1", "newer", busy=True, blocked=True)
+    await team.send(lead, "w1")
+    assert not await w1.is_woken()
+    await team.later(61)
+    assert (await w1.is_woken(), await newer.is_woken()) == (True, False)
+
+
 async def test_a_notice_that_nobody_has_seen_is_withdrawn_by_the_answer(team, lead, w1):
     asked = await team.ask(lead, "w1")
     await w1.wake()

@@ -106,7 +106,7 @@ class Agent:
             return self.roots[0] if self.roots else None
         return max(
             reversed(self.roots),
-            key=lambda each: (each.responsive, each.id == route, each.wakeable),
+            key=lambda each: (each.responsive, each.id == route, each.wakeable and not each.stuck),
         )
 
     def awaits_return(self, route: str | None) -> bool:

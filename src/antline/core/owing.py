@@ -9,7 +9,7 @@ from antline.core.effects import DebtChanged
 from antline.core.message import Message
 from antline.core.policy import decide
 from antline.core.questions import LATEST, RECALL_S, Debt, Stage, Stall
-from antline.core.session import Phase, SessionState, Turn
+from antline.core.session import SessionState, Turn
 from antline.text import clip
 
 LAST_WORDS = 500
@@ -165,7 +165,7 @@ def review(agent: Agent) -> None:
     if not debts.all:
         return
     sessions = [(x, x.wakeable, x.responsive, agent.awaits_retry(x)) for x in agent.roots]
-    stuck = [each for each in agent.sessions if each.phase is Phase.STUCK]
+    stuck = [each for each in agent.sessions if each.stuck]
     holds = agent.guards.paused, agent.guards.stopped, agent.tripped, agent.provider == "failed"
     circumstances = sessions, stuck, holds, agent.wake_list, agent.guards.sessions
     unchecked, debts.unchecked = debts.unchecked, {}
@@ -196,7 +196,7 @@ def _cause(agent: Agent, debt: Debt) -> Stall | None:
         return "error"
     if agent.guards.stopped:
         return "stopped"
-    if any(each.phase is Phase.STUCK and each.root is session for each in agent.sessions):
+    if any(each.stuck and each.root is session for each in agent.sessions):
         return "blocked"
     return "held" if not session.responsive or _is_held(agent, debt, session) else None
 

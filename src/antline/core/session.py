@@ -163,6 +163,10 @@ class SessionState:
         return self.phase in _BLOCKED
 
     @property
+    def stuck(self) -> bool:
+        return self.phase is Phase.STUCK
+
+    @property
     def attended(self) -> bool:
         """Whether a person has typed in the turn under way, and so may be looking at it."""
         return bool(self.root.turn and self.root.turn.person_spoke)
