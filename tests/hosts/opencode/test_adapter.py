@@ -14,7 +14,7 @@ def state(site):
     return site.status("ada")["state"]
 
 
-def test_a_turn_of_its_own_a_question_and_an_undo_are_reported(site):
+def test_a_turn_of_its_own_a_reload_a_question_and_an_undo_are_reported(site):
     site.agent("ada", wake=["lily"]).agent("lily").start()
     subprocess.run(["git", "init", "-q", site.work], env=site.env, check=True)
     (below := site.work / "below").mkdir()
@@ -30,6 +30,11 @@ def test_a_turn_of_its_own_a_question_and_an_undo_are_reported(site):
     own_turn.open()
     assert ada.sees("> Meanwhile.").results
     site.settled("ada")
+
+    with (site.home.path / "opencode" / "index.js").open("a") as plugin:
+        plugin.write("// As after an update.\n")
+    until(lambda: [x for x in site.status("ada")["sessions"] if not x["last_step"]])
+    until(lambda: site.status("ada")["wakeable"])
 
     options = [{"label": label, "description": label} for label in ("Left", "Right")]
     question = {"question": "Which way?", "header": "Way", "options": options}

@@ -19,7 +19,9 @@ def run(home: Home, agent: str, argv: list[str]) -> int:
         raise InvalidInput("An agent needs a server of its own. Leave out --server.")
     folder = home.path / "opencode"
     for name, content in _files(home).items():
-        write_atomically(folder / name, content)
+        # Other agents' servers watch these files.
+        if not (path := folder / name).exists() or path.read_bytes() != content:
+            write_atomically(path, content)
     # The usual server is shared by all terminals, and keeps the environment of the first.
     if "--standalone" not in options:
         argv = [*options, "--standalone", *argv[len(options) :]]

@@ -25,6 +25,7 @@ export const plugin = (config) => ({ id: 'antline', setup: (ctx) => setup(ctx, c
 async function setup(ctx, config) {
   const states = new Map() // Promises, by session id.
   const unheard = [] // Warnings from before a terminal came.
+  const unloading = new AbortController() // OpenCode loads a plugin anew when its files change.
   let tools = []
   const link = new Link('opencode', { ...config, onHello, onWarning: (text) => unheard.push(text) })
 
@@ -117,6 +118,7 @@ async function setup(ctx, config) {
 
   async function attend({ sessionID }, { signal }) {
     const state = await track(sessionID)
+    unloading.signal.throwIfAborted()
     const { promise, resolve: answer } = Promise.withResolvers()
     const timer = setTimeout(answer, signal.aborted || unheard.length || state.notices.length ? 0 : ATTEND_MS)
     signal.addEventListener('abort', answer)
@@ -234,7 +236,6 @@ async function setup(ctx, config) {
     'form.cancelled': (state, { id }) => answered(state, id, true),
   }
 
-  const unloading = new AbortController()
   async function listen() {
     for await (const { type, data } of ctx.event.subscribe({ signal: unloading.signal })) {
       const state = type in onEvent && (await states.get((data.form ?? data).sessionID)?.catch(ignore))
@@ -247,6 +248,8 @@ async function setup(ctx, config) {
   await ctx.rpc.register(RPC, { attend })
   return async () => {
     unloading.abort()
+    // So that the terminals turn to the next copy at once.
+    states.forEach((state) => state.then(({ terminals }) => terminals.forEach((answer) => answer()), ignore))
     await Promise.all([...link.sessions.values()].map((session) => session.close()))
     link.close()
   }
