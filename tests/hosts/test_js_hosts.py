@@ -101,9 +101,10 @@ def test_a_connected_host_has_the_field_and_is_an_agent_only_in_its_folder(rig, 
     assert not any("mesh_" in tool for tool in request.tools)
 
     site.agent("ada", workspace=str(site.work))
-    reaches(site, "idle")
+    until(lambda: site.status("ada")["wakeable"])
+    site.settled("ada")
     host.plans.default = answering("Here.")
-    site.send("lily", "ada", "Found you.", "do")
+    assert site.send("lily", "ada", "Found you.", "do")["mode"] == "followup"
     assert until(lambda: site.inbox("lily")) == ["Here."]
     site.settled("ada")
     host.turn(host.shell(f"{shlex.join(COMMAND)} send --as ada lily Again"))
