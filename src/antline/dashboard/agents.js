@@ -1,102 +1,100 @@
-// Each agent's state, sessions, waiting mail, breaker and cost.
+// Each agent's state, sessions, waiting mail, breaker and cost, by team; and the fleet's nodes.
 
-import { byCost } from "./answers.js";
+import { button, pause, unpause } from "./actions.js";
+import { tokensOf } from "./answers.js";
+import { writeButton } from "./compose.js";
 import { h } from "./dom.js";
 import {
+  age,
   avatar,
   bar,
   bytes,
+  card,
   chip,
+  compact,
   count,
-  duration,
   empty,
   heading,
-  now,
   number,
   prose,
   standing,
   waitingByReason,
 } from "./parts.js";
-import { choose, pauseAgent, resumeAgent, toggle, view } from "./state.js";
+import { toggle, view } from "./state.js";
 
-const FIRST = 8;
-
-let order = [];
-
-export function agents({ status, peers }, steady) {
+/** The order is that of the names, so no row moves while the agents work. */
+export function agents({ status, peers }) {
   const others = status.other_sessions.filter((each) => !each.root).length;
-  const note =
-    others > 0 &&
-    h("p.foot.muted", {}, `${count(others, "session")} with no agent, using only the field.`);
-  if (!status.agents.length) {
-    const next =
-      "`antline run ada --wake lily -- claude` adds one and starts its host. `dsh web` and `codex` work too.";
-    return [heading("Agents"), empty("No agent yet", next), note];
-  }
+  const next =
+    "`antline run ada --wake lily -- claude` adds one and starts its host. `dsh web` and `codex` work too.";
   const most = {
     wakes: Math.max(...status.agents.map((agent) => agent.wakes)),
-    context: Math.max(...status.agents.map((agent) => agent.context_bytes)),
+    tokens: Math.max(...status.agents.map(tokensOf)),
   };
-  const shown = inOrder(status.agents, steady).filter(
-    (agent, place) => view.allAgents || place < FIRST || agent.name === view.agent,
-  );
+  const byName = (a, b) => a.name.localeCompare(b.name, "en", { numeric: true });
+  const teams = Map.groupBy(status.agents.toSorted(byName), (each) => each.team?.toLowerCase());
   const peer = peers.find((each) => each.name === view.agent);
-  const onclick = () => choose({ allAgents: !view.allAgents });
-  return [
-    heading(
-      "Agents",
-      status.agents.length > FIRST &&
-        h(
-          "button.link",
-          { onclick },
-          view.allAgents ? "Show fewer" : `Show all ${status.agents.length}`,
-        ),
-    ),
-    h(
-      "ul",
-      {},
-      peer && peerRow(peer),
-      shown.map((agent) => row(agent, most, status)),
-    ),
-    note,
-  ];
+  const rows = [...teams].flatMap(([team, members]) => [
+    (team || teams.size > 1) &&
+      h("li.team", { key: `team ${team}` }, team ? `Team ${team}` : "In no team"),
+    ...members.map((agent) => row(agent, most, status)),
+  ]);
+  return card(
+    "agents",
+    "Agents",
+    heading("Agents"),
+    !rows.length && empty("No agent yet", next),
+    h("ul", {}, peer && peerRow(peer), rows),
+    others > 0 &&
+      h("p.foot.muted", {}, `${count(others, "session")} with no agent, using only the field.`),
+  );
 }
 
-/** The held come first, then the costly. Rows stay put under a pointer that aims at a button. */
-function inOrder(all, steady) {
-  if (!steady || order.length !== all.length) {
-    const held = (agent) => agent.tripped || agent.paused;
-    order = all.toSorted((a, b) => held(b) - held(a) || byCost(a, b)).map((agent) => agent.name);
-  }
-  return all.toSorted((a, b) => order.indexOf(a.name) - order.indexOf(b.name));
+export function fleet({ fleet: { url, connected, nodes } }) {
+  if (!url) return null;
+  const presence = ({ own, online }) => {
+    if (own) return chip("this node", "quiet");
+    if (!connected) return chip("unknown", "warn");
+    return online ? chip("online", "good") : chip("away", "warn");
+  };
+  const named = ({ name, state }) => (connected && state ? `${name} (${state})` : name);
+  const row = (node) =>
+    h(
+      "li",
+      { key: node.id },
+      h("p", {}, h("strong", {}, node.name), " ", presence(node)),
+      h("p.muted", {}, node.agents.map(named).join(", ")),
+    );
+  return card(
+    "fleet",
+    "The fleet",
+    heading("The fleet", h("span.muted", {}, connected ? url : "not connected")),
+    h("ul", {}, nodes.map(row)),
+  );
 }
 
 function row(agent, most, status) {
   const { name } = agent;
   const open = view.agent === name;
-  const [word, tone] = standing(agent);
   const hosts = [...Map.groupBy(agent.sessions, (each) => each.host)].map(([host, each]) =>
     each.length > 1 ? `${each.length} × ${host}` : host,
   );
   const { tripped } = agent;
+  const tokens = agent.input_tokens === null ? "unknown" : compact(tokensOf(agent));
   return h(
     "li.agent",
     { key: name, class: open && "open" },
     h(
       "button.who",
-      { "aria-expanded": String(open), onclick: () => toggle("agent", name) },
+      { "aria-expanded": open, onClick: () => toggle("agent", name) },
       avatar(name),
       h("strong", {}, name),
-      chip(word, tone),
+      standing(agent).map(([word, tone]) => chip(word, tone)),
       h("span.muted", {}, hosts.join(", ")),
     ),
-    agent.paused || tripped
-      ? h(
-          "button.primary",
-          { "aria-label": `Resume ${name}`, onclick: () => resumeAgent(name) },
-          "Resume",
-        )
-      : h("button", { "aria-label": `Pause ${name}`, onclick: () => pauseAgent(name) }, "Pause"),
+    agent.paused
+      ? button("Unpause", name, () => unpause(name))
+      : button("Pause", name, () => pause(name)),
     h(
       "div.meters",
       {},
@@ -108,7 +106,7 @@ function row(agent, most, status) {
         tripped ? "bad" : "quiet",
       ),
       meter("Wakes", number(agent.wakes), agent.wakes, most.wakes, "busy"),
-      meter("Context", bytes(agent.context_bytes), agent.context_bytes, most.context, "busy"),
+      meter("Tokens", tokens, tokensOf(agent), most.tokens, "busy"),
     ),
     waitingByReason(agent).map((group) =>
       h(
@@ -126,7 +124,7 @@ function row(agent, most, status) {
           `Mail is ${agent.offline === "keep" ? "stored" : "refused"} until \`antline run ${name} -- HOST\`.`,
         ),
       ),
-    open && details(agent, status),
+    open && [details(agent, status), h("p", {}, writeButton(name))],
   );
 }
 
@@ -136,12 +134,16 @@ const meter = (label, text, value, max, tone) =>
 function details(agent, status) {
   const children = status.other_sessions.filter((each) => each.agent === agent.name);
   return facts([
-    ["Wakes for", agent.wake.join(", ") || "nobody"],
+    ["Wakes for", ["you", ...agent.wake].join(", ")],
+    ["Context", `${bytes(agent.context_bytes)} added to its prompts`],
+    ...(agent.token_limit
+      ? [["Token limit", `${number(agent.mail_tokens)} of ${number(agent.token_limit)} used`]]
+      : []),
     ...[...agent.sessions, ...children].map((session) => [
       session.root ? "Subagent" : "Session",
       [
         `${session.host} ${session.id}, ${session.busy ? "in a turn" : "idle"}`,
-        session.last_step && `, last step ${duration(now() - session.last_step)} ago`,
+        session.last_step && `, last step ${age(session.last_step)} ago`,
         session.cannot_wake && `. It cannot be woken: ${session.cannot_wake}`,
         h("br"),
         h("code", {}, session.cwd),
@@ -162,7 +164,7 @@ function peerRow(peer) {
     { key: peer.name },
     h(
       "button.who",
-      { "aria-expanded": "true", onclick: () => toggle("agent", peer.name) },
+      { "aria-expanded": "true", onClick: () => toggle("agent", peer.name) },
       avatar(peer.name),
       h("strong", {}, peer.name),
       chip("on another node", "quiet"),

@@ -1,19 +1,23 @@
 // The three questions that people come with, each answered in a line.
 
 import { h } from "./dom.js";
-import { TONES, bytes, count, number, outcome, sentence, sum, waitingByReason } from "./parts.js";
-import { UNFILTERED, choose } from "./state.js";
+import { remedy } from "./holds.js";
+import { TONES, bytes, compact, count, number, outcome, prose, sentence, sum } from "./parts.js";
+import { reveal } from "./state.js";
 
-// Mail with these reasons is on its way in.
-const MOVING = ["idle", "busy", "after-this-turn"];
-
-export const answers = (data) => [arrival(data), waking(data), cost(data)];
+export const answers = (data) =>
+  h(
+    "section.answers",
+    { id: "answers", "aria-label": "At a glance" },
+    arrival(data),
+    waking(data),
+    cost(data),
+  );
 
 function tile(question, { tone = "quiet", answer, detail, show = {} }) {
-  const onclick = () => choose({ ...UNFILTERED, ...show });
   return h(
     "button.answer.card",
-    { class: tone, onclick },
+    { class: tone, onClick: () => reveal(show) },
     h("span.question", {}, question),
     h("strong", {}, answer),
     h("span.detail", {}, detail),
@@ -31,7 +35,7 @@ function arrival({ messages, more }) {
   const { arrived = [], waiting = [], failed = [] } = Object.groupBy(messages, outcome);
   const worst = failed.length ? "failed" : waiting.length ? "waiting" : "arrived";
   const tallies = Object.entries({ arrived, waiting, failed }).filter(([, each]) => each.length);
-  const last = failed.at(-1) ?? waiting.at(-1) ?? arrived.at(-1);
+  const last = failed.at(-1) ?? waiting.at(-1) ?? messages.at(-1);
   const which = failed.length ? "Last failure" : waiting.length ? "Last to wait" : "Last";
   const scope = more ? `Of the ${number(messages.length)} shown. ` : "";
   return tile(question, {
@@ -40,48 +44,26 @@ function arrival({ messages, more }) {
       h("span.tally", { class: TONES[word] }, h("b", {}, number(each.length)), ` ${word} `),
     ),
     detail: `${scope}${which}: ${last.from} → ${last.to}. ${sentence(last.why ?? last.state)}`,
-    show: worst === "arrived" ? {} : { outcome: worst, thread: last.id },
+    show: worst === "arrived" ? {} : { outcome: worst, thread: last.id, at: last.seq },
   });
 }
 
-function waking({ status, messages, findings }) {
+/** The open thread is what the person asks about. After that, the latest mail that still waits. */
+function waking(data) {
   const question = "Why did it not wake?";
-  const held = status.agents
-    .flatMap(waitingByReason)
-    .filter((group) => !MOVING.includes(group.reason));
-  // What a finding says will hold the next message too, so it comes before harmless waiting.
-  const finding = findings.find((each) => each.agent);
-  const first = held.find((group) => group.to === finding?.agent) ?? held[0];
-  if (first) {
-    const rest = sum(held, (group) => group.count) - first.count;
+  const waiting = data.messages.filter((each) => each.state === "pending");
+  const held = [...waiting, data.messages.at(-1), data.thread.at(-1)].findLast(
+    (each) => each && remedy(each, data),
+  );
+  if (held) {
     return tile(question, {
       tone: "warn",
-      answer: `${first.to}: ${first.reason.replaceAll("-", " ")}`,
-      detail:
-        `${count(first.count, "message")} from ${first.from}: ${first.why}.` +
-        (rest ? ` ${number(rest)} more held for other reasons or agents.` : ""),
-      show: { agent: first.to, outcome: "waiting" },
+      answer: `${held.to}: ${(held.reason ?? held.state).replaceAll("-", " ")}`,
+      detail: prose(`From ${held.from}: ${held.why}. ${remedy(held, data).text}`),
+      show: { thread: held.id, at: held.seq },
     });
   }
-  if (finding) {
-    const answer = `${finding.agent}: ${finding.code.replaceAll("-", " ")}`;
-    return tile(question, {
-      tone: "warn",
-      answer,
-      detail: finding.text,
-      show: { agent: finding.agent },
-    });
-  }
-  const last = messages.at(-1);
-  if (last?.state === "delivered" && last.mode === "inject") {
-    return tile(question, {
-      tone: "warn",
-      answer: `${last.to} was not woken`,
-      detail: `Its node said: ${last.why ?? "it waits for the next turn"}.`,
-      show: { thread: last.id },
-    });
-  }
-  return status.agents.length
+  return data.status.agents.length
     ? tile(question, {
         tone: "good",
         answer: "Nothing is held",
@@ -96,7 +78,7 @@ function waking({ status, messages, findings }) {
 function cost({ status: { agents }, messages }) {
   const question = "What is costing money?";
   const [top] = agents.toSorted(byCost);
-  if (!top?.wakes && !top?.context_bytes) {
+  if (!top || !(tokensOf(top) || top.wakes || top.context_bytes)) {
     return tile(question, {
       answer: "Nothing so far",
       detail: "No mail has started a turn, and no text was added to a prompt.",
@@ -111,9 +93,10 @@ function cost({ status: { agents }, messages }) {
     "wake",
   );
   const context = bytes(sum(agents, (agent) => agent.context_bytes));
+  const spent = tokensOf(top) ? `${compact(tokensOf(top))} tokens` : bytes(top.context_bytes);
   return tile(question, {
     tone: "busy",
-    answer: `${top.name}: ${count(top.wakes, "wake")}, ${bytes(top.context_bytes)}`,
+    answer: `${top.name}: ${count(top.wakes, "wake")}, ${spent}`,
     detail:
       (waker ? `Lately woken most by ${waker[0]}. ` : "") +
       `All agents together: ${wakes}, and ${context} added to prompts.`,
@@ -121,4 +104,6 @@ function cost({ status: { agents }, messages }) {
   });
 }
 
-export const byCost = (a, b) => b.wakes - a.wakes || b.context_bytes - a.context_bytes;
+export const tokensOf = (each) => each.input_tokens + each.output_tokens;
+const byCost = (a, b) =>
+  tokensOf(b) - tokensOf(a) || b.wakes - a.wakes || b.context_bytes - a.context_bytes;

@@ -1,71 +1,81 @@
-// The field's traces, claims first, each with the time that it has left.
+// The field: who holds which files, and then the other traces, each with the time that it has left.
 
+import { act, confirmed } from "./actions.js";
 import { h } from "./dom.js";
-import { bar, chip, count, duration, empty, heading, now } from "./parts.js";
-import { act, choose, tell, view } from "./state.js";
+import { now } from "./node.js";
+import { bar, card, chip, count, duration, empty, heading, number, written } from "./parts.js";
+import { page, refresh, set } from "./state.js";
+
+function ask(changes) {
+  set(changes);
+  refresh();
+}
 
 export function field({ field: { traces, total } }) {
-  const live = traces.filter((trace) => (trace.expires_at ?? Infinity) > now());
-  if (!live.length) {
-    const next =
-      'Agents leave traces for each other here. So can you: `antline trace leave KEY "TITLE"`.';
-    return [heading("The field"), empty("No traces", next)];
-  }
-  const note =
-    total > traces.length
-      ? `${live.length} of ${count(total, "trace")}`
-      : count(live.length, "trace");
-  return [heading("The field", h("span.muted", {}, note)), h("ul", {}, live.map(row))];
+  const next =
+    'Agents leave traces for each other here. So can you: `antline trace leave KEY "TITLE"`.';
+  const onClick = () => ask({ traceLimit: page.traceLimit + 200 });
+  return card(
+    "field",
+    "The field",
+    heading(
+      "Claims and traces",
+      h("span.muted", {}, count(total, "trace")),
+      h("input", {
+        type: "search",
+        placeholder: "File, holder or title",
+        "aria-label": "Search the field",
+        value: page.traceSearch,
+        onInput: ({ target }) => ask({ traceSearch: target.value }),
+      }),
+    ),
+    !total && (page.traceSearch ? empty("No trace matches", "") : empty("No traces", next)),
+    h(
+      "ul",
+      {},
+      traces.map(row),
+      total > traces.length &&
+        h(
+          "li.foot",
+          {},
+          h("button.link", { onClick }, `Show more of the other ${number(total - traces.length)}`),
+        ),
+    ),
+  );
 }
 
 function row(trace) {
-  const key = `${trace.board} ${trace.key}`;
+  const { board, key, version } = trace;
+  const id = `${board} ${key} ${version}`;
   const author = trace.node ? `${trace.author}@${trace.node}` : trace.author;
-  const left = trace.expires_at && trace.expires_at - now();
-  const version = `${key} ${trace.updated_at}`; // The second click must be for the same claim.
-  const sure = view.confirming === version;
-  const clear = () => {
-    choose({ confirming: trace.claim && !sure ? version : null });
-    if (trace.claim && !sure) return;
-    const which = { board: trace.board, key: trace.key, updated_at: trace.updated_at };
-    act("clear_trace", which, () => tell(`Cleared ${trace.key}.`));
-  };
-  const label = sure ? "Break the claim" : "Clear";
+  const left = trace.expires_at && Math.max(trace.expires_at - now(), 1);
+  const labels = ["Clear", trace.claim ? "Break the claim" : "Clear for good"];
+  const clear = () => act("clear_trace", { board, key, version }, `Cleared ${key}.`);
   return h(
     "li.trace",
-    { key },
+    { key: id },
     trace.claim ? chip("claim", "claim") : chip(trace.kind, "quiet"),
     h(
       "div",
       {},
-      h("p.title", { dir: "auto" }, trace.title),
+      written("p.title", trace.title),
       h(
         "p.muted",
         {},
-        h("code", {}, trace.key),
+        h("code", {}, key),
         ` ${trace.claim ? "held by" : "by"} `,
         h("bdi", {}, author),
         ` · ${trace.scope}`,
-        trace.place && ` in ${trace.place}`,
+        trace.place && [" in ", h("bdi.place", {}, trace.place)],
       ),
-      trace.detail && h("p.detail", { dir: "auto", tabindex: 0 }, trace.detail),
+      trace.detail && h("div.detail", { tabindex: 0 }, written("p", trace.detail)),
     ),
     h(
       "div.meter",
       {},
       h("span.muted", {}, left ? `${duration(left)} left` : "stays"),
-      left &&
-        bar(
-          Math.round(left),
-          Math.round(trace.expires_at - trace.updated_at),
-          "Time left",
-          "quiet",
-        ),
+      left && bar(left, trace.expires_at - trace.updated_at, "Time left", "quiet"),
     ),
-    h(
-      "button",
-      { class: sure && "primary", "aria-label": `${label} ${trace.key}`, onclick: clear },
-      label,
-    ),
+    confirmed(id, labels, key, clear),
   );
 }

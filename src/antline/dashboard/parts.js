@@ -1,6 +1,8 @@
 // Wording and small elements that several panels share.
 
 import { h } from "./dom.js";
+import { now } from "./node.js";
+import { page, set } from "./state.js";
 
 const HUES = 8;
 const OUTCOMES = {
@@ -10,15 +12,18 @@ const OUTCOMES = {
   pending: "waiting",
   stored: "waiting",
   sending: "waiting",
+  queued: "waiting",
+  cancelled: "withdrawn",
 };
-export const TONES = { arrived: "good", waiting: "warn", failed: "bad" };
+export const TONES = { arrived: "good", waiting: "warn", failed: "bad", withdrawn: "quiet" };
 
 export const outcome = (message) => OUTCOMES[message.state] ?? "failed";
 export const number = (value) => value.toLocaleString("en");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const sum = (items, read) => items.reduce((total, item) => total + read(item), 0);
-export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
-export const now = () => Date.now() / 1000;
+export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1).replace(/\.$/, "")}.`;
+export const compact = (value) => value.toLocaleString("en", { notation: "compact" });
+export const age = (at) => duration(now() - at);
 
 export function bytes(value) {
   const power = Math.min(Math.floor(Math.log10(value || 1) / 3), 3);
@@ -75,9 +80,38 @@ export const empty = (title, next) =>
 export const bar = (value, max, label, tone) =>
   h("progress", { value, max: max || 1, "aria-label": label, class: tone });
 
-/** The one word for an agent's state, and its tone. */
-export function standing(agent) {
-  if (agent.paused) return ["paused", "warn"];
-  if (agent.tripped) return ["tripped", "bad"];
-  return [agent.state, { busy: "busy", idle: "good", offline: "quiet" }[agent.state]];
+/** All that is true of an agent's state, each as a word and a tone. The gravest comes first. */
+export function standing({ state, paused, tripped, wakeable }) {
+  const held = [tripped && ["tripped", "bad"], paused && ["paused", "warn"]].filter(Boolean);
+  if (state === "idle" && !wakeable) return [...held, ["cannot be woken", "warn"]];
+  if (state === "idle") return held.length ? held : [["idle", "good"]];
+  const tone = { busy: "busy", offline: "quiet", blocked: "warn", stopped: "warn" }[state];
+  return [...held, [state === "busy" ? "in a turn" : state, tone ?? "bad"]];
 }
+
+/** The first `most` of a long list, and the button that shows the rest. */
+export function folded(name, items, most) {
+  const open = page.expanded.has(name);
+  const onClick = () => {
+    page.expanded[open ? "delete" : "add"](name);
+    set();
+  };
+  const label = open ? "Show fewer" : `Show all ${number(items.length)}`;
+  const fold = items.length > most && h("button.link", { onClick }, label);
+  return [open ? items : items.slice(0, most), fold];
+}
+
+const RIGHT_TO_LEFT = /[\p{sc=Hebrew}\p{sc=Arabic}\p{sc=Syriac}\p{sc=Thaana}]/gu;
+
+/** Somebody's text, as written. Code keeps its columns and its direction, whatever comes first. */
+export function written(tag, text) {
+  if (text.trim().includes("\n")) return h(`${tag}.lines`, { dir: "ltr" }, text);
+  const letters = (pattern) => text.match(pattern)?.length ?? 0;
+  const dir = 2 * letters(RIGHT_TO_LEFT) > letters(/\p{L}/gu) ? "rtl" : "ltr";
+  const pieces = text.split(/(`[^`]+`)/);
+  const shown = pieces.map((each, place) => (place % 2 ? h("code", { dir: "ltr" }, each) : each));
+  return h(tag, { dir }, shown);
+}
+
+export const card = (name, label, ...children) =>
+  h(`section.card.${name}`, { id: name, key: name, "aria-label": label }, ...children);

@@ -1,176 +1,141 @@
-// Threads as conversations, with each message's state, its mode and the rule that chose it.
+// The list of threads, or of the messages that a search has found.
 
-import { compose } from "./compose.js";
+import { conversation } from "./conversation.js";
 import { h } from "./dom.js";
-import { TONES, avatar, chip, clock, count, empty, outcome, sentence } from "./parts.js";
-import { MOST, PAGE, act, choose, toggle, view } from "./state.js";
+import { TONES, card, chip, clock, count, empty, heading, outcome, prose } from "./parts.js";
+import { MOST, PAGE, choose, page, refresh, set, toggle, view } from "./state.js";
 
-export function filters() {
+let order = [];
+
+const fits = (message) =>
+  (!view.agent || [message.from, message.to].includes(view.agent)) &&
+  (!view.outcome || outcome(message) === view.outcome);
+
+/** The threads that pass the filters, the latest first. */
+export const matching = (messages) =>
+  [...Map.groupBy(messages, (each) => each.thread).values()]
+    .filter((thread) => thread.some(fits))
+    .sort((a, b) => b.at(-1).seq - a.at(-1).seq);
+
+export function conversations(data) {
   const pill = (name, value, label) =>
     h(
       "button.pill",
-      {
-        key: name + value,
-        "aria-pressed": String(view[name] === value),
-        onclick: () => toggle(name, value),
-      },
+      { "aria-pressed": view[name] === value, onClick: () => toggle(name, value) },
       label,
     );
-  return [
-    view.agent && pill("agent", view.agent, `${view.agent} ×`),
-    pill("outcome", "waiting", "Waiting"),
-    pill("outcome", "failed", "Failed"),
-  ];
-}
-
-/** The threads that pass the filters, the latest first. */
-export function matching(messages) {
-  const words = view.search.trim().toLowerCase();
-  const fits = (message) =>
-    (!view.agent || [message.from, message.to].includes(view.agent)) &&
-    (!view.outcome || outcome(message) === view.outcome) &&
-    `${message.id} ${message.from} ${message.to} ${message.body}`.toLowerCase().includes(words);
-  return [...Map.groupBy(messages, (each) => each.thread).values()]
-    .filter((thread) => thread.some(fits))
-    .sort((a, b) => b.at(-1).seq - a.at(-1).seq);
-}
-
-export function threads(data) {
-  if (!data.messages.length) {
-    return data.status.agents.length
-      ? empty(
-          "No messages yet",
-          "Press Send a message, or ask an agent to write to another with `mesh_send`.",
-        )
-      : empty(
-          "No messages yet",
-          "Once there are agents, their mail shows here: did it arrive, and did it wake anyone?",
-        );
-  }
-  const found = matching(data.messages);
-  const open = data.thread[0]?.thread;
-  const searched = `Only the start of the latest ${count(data.messages.length, "message")} was searched. An id is found at any age.`;
-  const older = () => choose({ limit: Math.min(view.limit + 2 * PAGE, MOST) });
-  return [
-    h(
-      "ul.list",
-      { key: "list", "aria-label": "Threads" },
-      found.map((thread) => summary(thread, thread[0].thread === open)),
-      !found.length && !open && h("li", {}, empty("Nothing matches", searched)),
-      !found.length && open && summary(data.thread, true), // It was found by its id.
-      data.more &&
-        view.limit < MOST &&
-        h("li.foot", { key: "older" }, h("button.link", { onclick: older }, "Look further back")),
+  // A search is of all mail, so that no filter can hide what it finds.
+  const onInput = ({ target }) =>
+    choose({ search: target.value, agent: null, outcome: null, thread: null, at: null });
+  return card(
+    "conversations",
+    "Conversations",
+    heading(
+      "Conversations",
+      h(
+        "div.filters",
+        {},
+        view.agent && pill("agent", view.agent, `${view.agent} ×`),
+        pill("outcome", "waiting", "Waiting"),
+        pill("outcome", "failed", "Failed"),
+      ),
+      h("input", {
+        id: "search",
+        type: "search",
+        placeholder: "Search, or paste an id",
+        "aria-label": "Search the messages",
+        "aria-keyshortcuts": "/",
+        autocomplete: "off",
+        value: view.search,
+        onInput,
+      }),
     ),
-    conversation(data),
+    data.messages.length
+      ? h(
+          "div.threads",
+          {},
+          h("ul.list", { "aria-label": "Threads" }, view.search.trim() ? hits() : threads(data)),
+          conversation(data),
+        )
+      : empty("No messages yet", "Mail shows here: did it arrive, and did it wake anyone?"),
+  );
+}
+
+const note = (...text) => h("li.foot.muted", { key: "note" }, ...text);
+
+function older(text) {
+  const onClick = () => {
+    set({ limit: Math.min(page.limit + 2 * PAGE, MOST) });
+    refresh();
+  };
+  return page.limit < MOST
+    ? note(`${text} `, h("button.link", { onClick }, "Look further back"))
+    : note(prose(`${text} \`antline log\` reaches them.`));
+}
+
+function hits() {
+  const { found } = page;
+  if (found?.text !== view.search.trim()) return note("Searching…");
+  if (found.failure) return note(found.failure);
+  const shown = found.hits.filter(fits);
+  const row = (hit) =>
+    summary(hit.seq, hit.seq === view.at, { thread: hit.id, at: hit.seq }, hit, [
+      h("strong", {}, `${hit.from} → ${hit.to}`),
+      clock(hit.at),
+      h("span.preview", { dir: "ltr" }, hit.body),
+    ]);
+  return [
+    ...shown.map(row),
+    found.more ? older("Older messages match too.") : !shown.length && note("Nothing matches."),
   ];
 }
 
-function summary(thread, open) {
+/** Rows keep their places under the pointer, and new ones join at the end. */
+function steadied(found) {
+  const names = found.map(([first]) => first.thread);
+  order = document.querySelector(".list:hover") ? [...new Set([...order, ...names])] : names;
+  const places = new Map(order.map((name, place) => [name, place]));
+  return found.toSorted(([a], [b]) => places.get(a.thread) - places.get(b.thread));
+}
+
+function threads(data) {
+  const found = steadied(matching(data.messages));
+  return [
+    ...found.map((thread) => threadRow(thread, thread[0].thread === data.thread[0]?.thread)),
+    data.more ? older("There are older messages.") : !found.length && note("Nothing matches."),
+  ];
+}
+
+function threadRow(thread, open) {
   const [first, last] = [thread[0], thread.at(-1)];
-  const shown =
-    ["failed", "waiting"]
-      .map((kind) => thread.findLast((each) => outcome(each) === kind))
-      .find(Boolean) ?? last;
-  const sent = copies(thread);
+  const worst = (kind) => thread.findLast((each) => outcome(each) === kind);
+  const shown = worst("failed") ?? worst("waiting") ?? last;
+  const sent = [...Map.groupBy(thread, (each) => each.id).values()];
+  const to = sent[0].length > 1 ? count(sent[0].length, "agent") : first.to;
+  const arrow = thread.some((each) => each.to === first.from) ? "⇄" : "→";
+  const target = { thread: last.id, at: shown === last ? null : shown.seq };
+  const parts = [
+    h("strong", {}, `${first.from} ${arrow} ${to}`),
+    clock(last.at),
+    h("span.preview", { dir: "ltr" }, first.body),
+  ];
+  return summary(first.thread, open, target, shown, parts, count(sent.length, "message"));
+}
+
+function summary(key, open, target, shown, parts, size) {
+  const onClick = () => {
+    choose(target);
+    document.querySelector(".conversation")?.scrollIntoView({ block: "nearest" });
+  };
   return h(
     "li",
-    { key: `thread ${first.thread}` },
+    { key },
     h(
       "button.summary",
-      { "aria-current": String(open), onclick: () => choose({ thread: last.id }) },
-      h(
-        "strong",
-        {},
-        `${first.from} ${thread.some((each) => each.to === first.from) ? "⇄" : "→"} ${recipients(sent[0])}`,
-      ),
-      clock(last.at),
-      h("span.preview", {}, first.body),
+      { "aria-current": open, onClick },
+      parts,
       chip(shown.state, TONES[outcome(shown)]),
-      h("span.muted", {}, count(sent.length, "message")),
+      h("span.muted", {}, size),
     ),
-  );
-}
-
-function conversation({ thread, thread_has_more: more, status }) {
-  const last = thread.at(-1);
-  const ours = (name) => status.agents.some((agent) => agent.name === name);
-  const answerable =
-    last?.reply !== "end" && thread.findLast((each) => ours(each.to) && each.state !== "failed");
-  const onclick = () =>
-    compose(status, { sender: answerable.to, agent: answerable.from, ref: answerable.id });
-  // The list is reversed by its style, which keeps it scrolled to the latest message.
-  return h(
-    "div.conversation",
-    {
-      key: `conversation ${last?.thread}`,
-      tabindex: 0,
-      role: "group",
-      "aria-label": "The open thread",
-    },
-    h(
-      "ol",
-      {},
-      more &&
-        h(
-          "li.foot.muted",
-          { key: "earlier" },
-          "For the earlier messages: ",
-          h("code", {}, `antline thread ${last.id}`),
-        ),
-      copies(thread).map((rows) => bubble(rows, thread[0].from)),
-      answerable &&
-        h("li.foot", { key: "reply" }, h("button.link", { onclick }, `Reply as ${answerable.to}`)),
-    ),
-  );
-}
-
-/** A broadcast has a row for each recipient, and is shown once. */
-const copies = (thread) => [
-  ...Map.groupBy(thread, (each) => `${each.id} ${each.from} ${each.body}`).values(),
-];
-const recipients = (rows) => (rows.length > 1 ? count(rows.length, "agent") : rows[0].to);
-
-function bubble(rows, opener) {
-  const [message] = rows;
-  const { seq } = message;
-  const onclick = () =>
-    act("message", { seq }, ({ body }) => choose({ whole: view.whole.set(seq, body) }));
-  const fates = [...Map.groupBy(rows, (each) => `${each.state} ${each.reason}`).values()];
-  return h(
-    "li.message",
-    { key: seq, class: message.from !== opener && "answering" },
-    avatar(message.from),
-    h(
-      "div.bubble",
-      {},
-      h(
-        "p.head",
-        {},
-        h("strong", {}, message.from),
-        ` to ${recipients(rows)}`,
-        h(
-          "span.tokens",
-          { title: "action · reply · id" },
-          `${message.action} · ${message.reply} · ${message.id}`,
-        ),
-        clock(message.at),
-      ),
-      h("p.body", { dir: "auto" }, view.whole.get(seq) ?? message.body),
-      message.clipped && !view.whole.has(seq) && h("button.link", { onclick }, "Show all of it"),
-      fates.map((alike) => verdict(alike, rows.length > 1)),
-    ),
-  );
-}
-
-function verdict(alike, named) {
-  const [message] = alike;
-  return h(
-    "p.verdict",
-    {},
-    chip(message.state, TONES[outcome(message)]),
-    message.mode && chip(message.mode, "mode"),
-    named && h("b", { title: alike.map((each) => each.to).join(", ") }, `${recipients(alike)}:`),
-    message.why && h("span", { title: message.reason }, sentence(message.why)),
   );
 }
