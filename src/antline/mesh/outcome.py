@@ -44,6 +44,7 @@ class Outcome(NamedTuple):
 
     def record_in(self, row: Message) -> None:
         row.mode, row.reason = self.mode, self.status if self.state == "error" else self.reason
+        row.failure = self.cause if self.state == "error" else None
         if self.state != "error":
             row.state = self.state
         else:

@@ -26,7 +26,7 @@ async def fleet(call: Call, request: Settle) -> FleetReport:
         async with asyncio.timeout(request.wait_s):
             await node.changes.until(lambda: is_over() or (board and board.has_failed))
             await asyncio.wait_for(node.changes.until(is_over), request.retry_s)
-    return _report(node)
+    return fleet_report(node)
 
 
 @op
@@ -52,7 +52,7 @@ def _problem(node: Node) -> str | None:
     return "The host has not yet vouched for some new names." if peers.unpinned else None
 
 
-def _report(node: Node) -> FleetReport:
+def fleet_report(node: Node) -> FleetReport:
     settings, board, link = node.settings.fleet, node.fleet.board, node.fleet_mail.link
     by_node: dict[str, list[Card]] = defaultdict(list)
     for card in node.fleet_peers.directory.cards.values():
