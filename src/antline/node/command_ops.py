@@ -53,13 +53,19 @@ async def resume(call: Call, request: asks.AgentOrAll) -> dict[str, list[str]]:
     return {"resumed": await _for_agents(call.node, request.agent, turns.resume)}
 
 
+@op
+async def unpause(call: Call, request: asks.AgentOrAll) -> dict[str, list[str]]:
+    """End a pause, and leave the other guards as they are."""
+    return {"unpaused": await _for_agents(call.node, request.agent, guards.unpause)}
+
+
 async def _for_agents(node: Node, name: str | None, event: Callable[[Agent], None]) -> list[str]:
     """Apply the event to one agent or to all, and return their names once that is on disk."""
-    chosen = [node.agents.named(name)] if name else list(node.agents.values())
+    chosen = [node.agents.named(name)] if name else node.agents.past_and_future()
     for agent in chosen:
         node.runner.handle(agent, event)
     await asyncio.gather(*(save_guards(node.store, x.name, x.guards, urgent=True) for x in chosen))
-    return [agent.name for agent in chosen]
+    return [chosen[0].name] if name else list(node.agents)
 
 
 @op

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import time
 from collections import deque
 from contextlib import suppress
 from typing import Any
@@ -12,13 +13,13 @@ from aiohttp import WSMsgType, web
 from aiohttp.typedefs import Handler
 
 from antline.door.request import MAX_REQUEST_BYTES, Address
-from antline.errors import AntlineError, InvalidInput
-from antline.node import adapter_ops, command_ops, fleet_ops  # noqa: F401  (publishes operations)
+from antline.errors import AntlineError, InvalidInput, NodeUnavailable
+from antline.node import adapter_ops, command_ops, fleet_ops, page_ops  # noqa: F401  (for their ops)
 from antline.node.connection import Connection
 from antline.node.dispatch import Call, dispatch
 from antline.node.node import Node
 from antline.node.oversight import digest, doctor, metrics, overview  # noqa: F401  (the same)
-from antline.node.page import PAGE_PATH
+from antline.node.page import PAGE_PATH, REJOIN_PATH
 from antline.node.secret import Secret
 from antline.protocol.operations import FOR_THE_PAGE
 from antline.tasks import spawn
@@ -46,6 +47,7 @@ class Door:
         self.app.router.add_post("/api/{op}", self._serve_call)
         self.app.router.add_get("/link", self._serve_link)
         self.app.router.add_get("/metrics", self._serve_metrics)
+        self.app.router.add_post(REJOIN_PATH, node.page.rejoin)
         self.app.router.add_get(PAGE_PATH + "{name:.*}", node.page.serve, allow_head=False)
         # A command that is interrupted must stop waiting, or it would swallow the reply.
         self._runner = web.AppRunner(
@@ -53,6 +55,7 @@ class Door:
         )
 
     async def open(self) -> Address:
+        await self.node.page.open_old_port()  # First, so that the door cannot get that port.
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
         self.port = self.node.page.port = self._runner.addresses[0][1]
@@ -71,6 +74,7 @@ class Door:
             async with asyncio.timeout(0.5):
                 await asyncio.gather(*(socket.close() for socket in list(self._sockets)))
         await self._runner.cleanup()
+        await self.node.page.close()
 
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -86,7 +90,7 @@ class Door:
             or (
                 request.match_info.get("op") in FOR_THE_PAGE and self.node.page.key.matches(offered)
             )
-            or request.path.startswith(PAGE_PATH)  # It asks for a ticket or its cookie.
+            or request.path.startswith(PAGE_PATH)  # It asks for a ticket, cookie or proof.
         ):
             raise web.HTTPUnauthorized
         return await handler(request)
@@ -97,7 +101,12 @@ class Door:
         return web.Response(body=text.encode(), headers={"Content-Type": metrics.CONTENT_TYPE})
 
     async def _serve_call(self, request: web.Request) -> web.Response:
-        answer = await self._answer(None, request.match_info["op"], await request.read() or b"{}")
+        body = await request.read() or b"{}"
+        if _is_overdue(request):
+            late = "The node got to that too late, so nothing was done."
+            answer: dict[str, object] = {"error": {"code": NodeUnavailable.code, "message": late}}
+        else:
+            answer = await self._answer(None, request.match_info["op"], body)
         return web.Response(
             body=msgspec.json.encode(answer),
             status=400 if "error" in answer else 200,
@@ -193,3 +202,11 @@ class Door:
             log.exception("call-crashed op=%s", op)
             message = f"The node failed. The cause is in {self.node.home.log}."
             return {"error": {"code": AntlineError.code, "message": message}}
+
+
+def _is_overdue(request: web.Request) -> bool:
+    """What a person asked of a frozen node must not happen long after they were told it failed."""
+    try:
+        return float(request.headers.get("X-Antline-Deadline", "inf")) < time.time()
+    except ValueError:
+        raise web.HTTPBadRequest(text="X-Antline-Deadline is not a time.") from None

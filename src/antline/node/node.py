@@ -99,7 +99,7 @@ class Node:
         self.boards = Boards(self.sessions.presence, claims, self.fleet, self.changes)
         self.traces = Traces(self.boards, self.id)
         self.sessions.on_end = self.boards.session_ended
-        self.page = Page()
+        self.page = Page(home)
 
         self.settings_problem: str | None = None
         self.port: int | None = None

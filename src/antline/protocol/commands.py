@@ -1,4 +1,4 @@
-"""What commands and the dashboard ask."""
+"""What commands ask."""
 
 from typing import Annotated
 
@@ -24,11 +24,6 @@ class Log(Request, frozen=True):
     since: float | None = None
     search: str | None = None  # Words that the body must hold.
     seqs: tuple[Seq, ...] | None = None  # These very messages, whatever else is asked.
-
-
-class Search(Request, frozen=True):
-    text: str  # Words that the body must hold, or the start of an id.
-    limit: Annotated[int, Meta(ge=1, le=2000)] = 200
 
 
 class Report(Request, frozen=True):
@@ -70,24 +65,3 @@ class Trust(PeerName, frozen=True):
 class Doctor(Request, frozen=True):
     network: bool = True
     test_alert: bool = False
-
-
-class PageLink(Request, frozen=True):
-    cwd: str
-
-
-class PageView(Request, frozen=True):
-    limit: Annotated[int, Meta(ge=1, le=2000)] = 200
-    thread: str | None = None
-    agent: str | None = None
-
-
-class SendMessage(Request, frozen=True):
-    sender: str
-    arguments: dict[str, object]
-
-
-class ClearTrace(Request, frozen=True):
-    board: str
-    key: str
-    updated_at: float

@@ -3,7 +3,7 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from antline.protocol import adapters, commands, fleet, reports
+from antline.protocol import adapters, commands, fleet, page, reports
 from antline.protocol.adapters import Request
 
 
@@ -44,23 +44,26 @@ OPERATIONS = {
     "stop": Operation(Role.PERSON, Request, None),
     # It holds every agent's mail, and no guard counts what it shows.
     "log": Operation(Role.PERSON, commands.Log, list[reports.MessageReport]),
-    "search": Operation(Role.PERSON, commands.Search, list[reports.MessageReport]),
+    "search": Operation(Role.PERSON, page.Search, list[reports.MessageReport]),
     "report": Operation(Role.PERSON, commands.Report, reports.Digest),
     "cancel": Operation(Role.PERSON, commands.Cancel, dict[str, list[str]]),
     "prune": Operation(Role.PERSON, commands.Prune, dict[str, int]),
     "trust": Operation(Role.PERSON, commands.Trust, dict[str, str]),
     "remove_peer": Operation(Role.PERSON, commands.PeerName, None),
     "fleet_forget": Operation(Role.PERSON, fleet.Forget, list[str]),
-    "page_link": Operation(Role.PERSON, commands.PageLink, dict[str, str]),
+    "page_link": Operation(Role.PERSON, page.PageLink, dict[str, str]),
     "page_opened": Operation(Role.PERSON, Request, None),
     "resume": Operation(Role.PERSON, commands.AgentOrAll, dict[str, list[str]]),
-    "overview": Operation(Role.PERSON, commands.PageView, reports.Overview),
+    "unpause": Operation(Role.PERSON, commands.AgentOrAll, dict[str, list[str]]),
+    "page_secret": Operation(Role.PERSON, Request, str),
+    "dismiss": Operation(Role.PERSON, commands.BySeq, None),
+    "overview": Operation(Role.PERSON, page.PageView, page.Overview),
     "message": Operation(Role.PERSON, commands.BySeq, reports.MessageReport),
-    "send_message": Operation(Role.PERSON, commands.SendMessage, reports.Row),
-    "clear_trace": Operation(Role.PERSON, commands.ClearTrace, None),
+    "send_message": Operation(Role.PERSON, page.SendMessage, reports.Row),
+    "clear_trace": Operation(Role.PERSON, page.ClearTrace, None),
 }
 # All that the dashboard's own key opens.
 FOR_THE_PAGE = frozenset(
     {"changes", "overview", "message", "peer_names", "pause", "resume"}
-    | {"send_message", "clear_trace", "search"}
+    | {"send_message", "clear_trace", "search", "unpause", "cancel", "dismiss", "page_secret"}
 )

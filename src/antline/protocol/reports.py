@@ -130,19 +130,6 @@ class Finding(Struct, frozen=True):
     agent: str | None = None
 
 
-class Overview(Struct, frozen=True):
-    version: int
-    status: Status
-    findings: list[Finding]
-    messages: list[MessageReport]
-    more: bool
-    thread: list[MessageReport]
-    thread_has_more: bool
-    peers: list[Row]
-    field: Row
-    took: float  # The page paces itself by this.
-
-
 class Activity(Struct, frozen=True):
     name: str
     state: str

@@ -17,6 +17,9 @@ from antline.text import count, duration
 
 FRESH_S = 3600  # A refusal that is older may have been put right at the other end.
 LONG_STEP_S = 1800
+# For a session that cannot be woken, by its host. No mail can start its turn, not even a person's.
+_LISTENING = {"python": "Its mail waits until the script reads `mail()`."}
+_PROMPT_IT = "Its mail waits for its next turn. Prompt it in its own session to start one."
 
 
 def holding_back(node: Node, latest: Sequence[Message], *, person: bool = True) -> list[Finding]:
@@ -97,7 +100,7 @@ def _refusal(node: Node, refusal: RefusalReport, heard: dict[str, float]) -> Fin
         )
         fix = f"Ask its owner for `antline peer export {name}`, and give it to `antline peer add`."
         return Finding(level, "peers", "key-changed", text, fix)
-    if refusal.cause == "clock-skew":
+    if refusal.cause == "clock-skew" and at > heard.get(name, 0):
         text = f"Mail from {source} was refused {ago} for clock skew: {refusal.reason}."
         fix = f"Set the clocks here and at {source} by network time."
         return Finding(level, "clock", "clock-skew", text, fix)
@@ -178,7 +181,7 @@ def _adapter(node: Node, agent: Agent) -> Iterator[Finding]:
         )
     elif cause := wording.cannot_wake(newest):
         text = f"{name} cannot be woken: {cause}."
-        fix = "Its mail waits for its next turn. Write to it to start one."
+        fix = _LISTENING.get(node.sessions[newest].connection.host, _PROMPT_IT)
         yield Finding("warn", "adapters", "cannot-wake", text, fix, name)
     elif newest.busy and len(agent.mailbox):
         quiet = time.time() - (newest.last_step or time.time())

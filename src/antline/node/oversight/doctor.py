@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from urllib.parse import urlsplit
 
+from antline.core.message import Message
 from antline.errors import NotAllowed
 from antline.mesh.address import as_ip, is_loopback, url_fault
 from antline.mesh.gate import admits
 from antline.mesh.identity import Peer
-from antline.mesh.peers import namesake
+from antline.mesh.peers import Listing, namesake
 from antline.node.dispatch import Call, op
 from antline.node.node import Node
 from antline.node.oversight import checks, probes
@@ -48,23 +49,36 @@ async def doctor(call: Call, request: Doctor) -> list[Finding]:
     await node.fleet_mail.settled()
     await node.store.caught_up()
     latest = node.ledger.before(None, LATEST)
-    found = checks.holding_back(node, latest, person=not call.inside)
     listing = await node.peers.listing()
-    in_touch = {name for message in latest for name in (message.sender, message.recipient)}
-    in_touch.update(*(agent.wake_list for agent in node.agents.values()))
-    # Anyone can write a registry row, so such a peer counts only once we deal with it.
-    known = [p for p in listing.peers if p.source != "local"]
-    known = [p for p in known if p.source != "registry" or p.name in in_touch]
-    known.sort(key=lambda peer: peer.name not in in_touch)
-
-    found += _identities(node, known, listing.problems)
-    found += _reachable(node, known, checks.last_heard(latest))
+    found = without_network(node, latest, listing, person=not call.inside)
+    known = _known(node, latest, listing)
     asking = [_stalled(node)]
     if request.network:
         asking += [probes.peers(node, known[:MAX_PROBED]), probes.registry(node, known)]
     for answer in await asyncio.gather(*asking):
         found += answer
     return [*found, *_all_well(node, known)]
+
+
+def without_network(
+    node: Node, latest: Sequence[Message], listing: Listing, *, person: bool = True
+) -> list[Finding]:
+    """All that the node can find without asking anyone."""
+    known = _known(node, latest, listing)
+    found = checks.holding_back(node, latest, person=person)
+    found += _identities(node, known, listing.problems)
+    found += _reachable(node, known, checks.last_heard(latest))
+    return found
+
+
+def _known(node: Node, latest: Sequence[Message], listing: Listing) -> list[Peer]:
+    """The peers on other nodes, first those that this one deals with."""
+    in_touch = {name for message in latest for name in (message.sender, message.recipient)}
+    in_touch.update(*(agent.wake_list for agent in node.agents.values()))
+    # Anyone can write a registry row, so such a peer counts only once we deal with it.
+    known = [p for p in listing.peers if p.source != "local"]
+    known = [p for p in known if p.source != "registry" or p.name in in_touch]
+    return sorted(known, key=lambda peer: peer.name not in in_touch)
 
 
 def _identities(node: Node, known: Sequence[Peer], problems: Sequence[str]) -> Iterator[Finding]:

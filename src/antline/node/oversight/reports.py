@@ -32,7 +32,7 @@ FAILURES = {
     "dropped": "the recipient's node said OK, but dropped it",
     "failure-notice": "the recipient's node took it, and reported a failure later",
 }
-_REASONS = REASONS | {"for-the-person": "it waits for you"}
+_REASONS = REASONS | {"for-the-person": "it waits for you", "removed": "the recipient was removed"}
 # For a message that has no reason.
 STATES = {
     "sending": "the recipient's node has not answered yet",
@@ -178,10 +178,15 @@ def message_report(node: Node, message: Message) -> MessageReport:
         mode, reason = loan.decision if loan else _verdict(agent, message.lane)
         if agent.is_person:
             mode, reason = None, "for-the-person"
+    elif message.state == "pending":
+        mode, reason = None, "removed"
     stall = None
     if message.question == "stalled" and message.cause:
         stall = wording.STALLS[message.cause][0].format(to=message.recipient)
     words = FAILURES if message.state == "failed" else _REASONS
+    why = STATES.get(message.state) or (reason and words.get(reason, reason))
+    if message.failure and message.state in ("failed", "unconfirmed"):
+        why = message.failure if why == reason else f"{why}: {message.failure}"
     return MessageReport(
         *(message.id, message.sender, message.action, message.reply, message.ref, message.body),
         seq=message.seq,
@@ -191,7 +196,7 @@ def message_report(node: Node, message: Message) -> MessageReport:
         state="answered" if message.answered and message.state != "pending" else message.state,
         mode=mode,
         reason=reason,
-        why=STATES.get(message.state) or (reason and words.get(reason, reason)),
+        why=why,
         question=message.question,
         cause=message.cause,
         stall=stall,
