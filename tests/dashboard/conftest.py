@@ -3,7 +3,7 @@ import pytest
 from tests.rigs.browser import chromium, link
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser(tmp_path_factory):
     with chromium(tmp_path_factory.mktemp("browser")) as running:
         yield running
@@ -31,3 +31,8 @@ def visit(page):
         return page
 
     return visit
+
+
+@pytest.fixture
+def office(site):
+    return site.agent("ada", wake=["lily"], offline="keep").agent("lily", wake=["ada"]).start()

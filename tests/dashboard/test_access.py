@@ -1,6 +1,9 @@
 """Who gets the page and its data: a person with a fresh link, and nobody else."""
 
+import json
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import pytest
@@ -8,7 +11,7 @@ from playwright.sync_api import expect
 
 from antline.door.call import address
 from antline.errors import NotAllowed
-from tests.rigs.browser import link
+from tests.rigs.browser import button, link
 from tests.rigs.mock_peer import MockPeer
 from tests.rigs.waiting import until
 
@@ -41,7 +44,7 @@ def test_without_a_token_the_page_and_its_api_give_nothing(office, page):
 def test_a_link_works_once_and_leaves_no_secret_in_the_address_bar(office, page, browser):
     page.goto(url := link(office))
     expect(page.locator(".body")).to_have_text(SECRET)
-    assert page.url == f"{door(office)}/dashboard/"
+    assert page.url.partition("#")[0] == f"{door(office)}/dashboard/"
     assert address(office.home).token not in url + page.content() + str(key_of(page))
     with browser.new_context() as stranger:
         assert [stranger.request.get(each).status for each in (url, page.url)] == [401, 401]
@@ -116,3 +119,53 @@ def test_an_agents_shell_gets_no_link(office):
     for op, arguments in (("page_link", {"cwd": "."}), ("overview", {}), ("message", {"seq": 1})):
         with pytest.raises(NotAllowed):
             office.call(op, inside={"agent": "ada"}, **arguments)
+
+
+def test_after_a_restart_the_page_carries_on_at_a_new_port_with_a_new_key(office, visit):
+    page = visit(office)
+    old_door, old_key = door(office), key_of(page)
+    page.locator("#search").fill("launch")
+    expect(page.locator(".marked .body")).to_have_text(SECRET)
+    button(page, "Send a message").click()
+    page.locator("textarea").fill("Half a thought")
+    office.kill()
+    page.mouse.wheel(0, 2000)
+    expect(page.locator("#connection")).to_contain_text("carries on by itself")
+    expect(page.locator("#connection")).to_be_in_viewport()
+
+    office.start()
+    page.wait_for_url(f"{door(office)}/dashboard/#*")
+    expect(page.locator("textarea")).to_have_value("Half a thought")
+    assert "thought" not in page.url and door(office) != old_door
+    for origin in (old_door, door(office)):
+        assert page.request.post(f"{origin}/api/overview", headers=old_key).status == 401
+    guess = {"nonce": "0" * 36, "proof": "0" * 64}
+    assert page.request.post(f"{old_door}/dashboard/rejoin", data=guess).status == 401
+    page.reload()
+    expect(page.locator(".marked .body")).to_have_text(SECRET)
+
+
+def test_a_program_that_takes_the_port_meanwhile_is_told_nothing_and_not_believed(office, visit):
+    page, heard = visit(office), []
+    old_door, port = door(office), address(office.home).port
+
+    class Other(BaseHTTPRequestHandler):
+        def do_POST(self):
+            heard.append((self.path, self.rfile.read(int(self.headers["Content-Length"]))))
+            assert "Authorization" not in self.headers and "Cookie" not in self.headers
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps({"port": port, "proof": "0" * 64}).encode())
+
+    office.kill()
+    expect(page.locator("#node")).to_contain_text("not live")
+    with ThreadingHTTPServer(("127.0.0.1", port), Other) as other:
+        threading.Thread(target=other.serve_forever, args=[0.02], daemon=True).start()
+        office.start()
+        expect(page.locator("#connection")).to_contain_text("That is not the node")
+        other.shutdown()
+    expect(button(page, "Pause all")).to_be_disabled()
+    assert {path for path, _ in heard} == {"/dashboard/rejoin"} and page.url.startswith(old_door)
+    secret = json.loads((office.home.path / "dashboard.json").read_bytes())["secret"]
+    stored = page.evaluate("() => JSON.stringify([localStorage, sessionStorage, location.href])")
+    assert secret not in stored + str(heard)

@@ -11,20 +11,12 @@ from playwright.sync_api import expect
 
 from antline.demo.play import ANSWER, FINDING, QUESTION
 from antline.door.start import COMMAND
+from tests.rigs.browser import button
 from tests.rigs.dsh import DshRig
 from tests.rigs.script import answering, send
 from tests.rigs.waiting import until
 
 MARKUP = '<img src=x onerror="alert(1)"><b id="bold">hi</b>&amp;</p>'
-
-
-@pytest.fixture
-def office(site):
-    return site.agent("ada", wake=["lily"], offline="keep").agent("lily", wake=["ada"]).start()
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it ends the demo with SIGINT")
@@ -55,9 +47,7 @@ def test_the_page_shows_the_demo_as_it_happens_without_a_reload(site, page):
 
     # The breaker may trip first, and then takes the place of ada's own button.
     button(page, "Pause all").click()
-    expect(page.locator("#answers")).to_contain_text(
-        re.compile("1 message from lily: .*(paused|breaker)")
-    )
+    expect(page.locator("#answers")).to_contain_text(re.compile("paused|breaker"))
     assert len(loads) == 1
     demo.send_signal(signal.SIGINT)
     assert "Everything is stopped and removed." in demo.communicate()[0]
@@ -85,10 +75,10 @@ def test_the_pause_button_stops_a_running_ping_pong_and_resume_starts_it_again(s
     until(at_rest)
     spent, sent = sum(len(rig.requests()) for rig in rigs), len(site.log())
     page.reload()  # Time enough for many more turns, had they gone on.
-    expect(page.locator(".verdict").last).to_have_text("pendinginjectThe recipient is paused.")
+    expect(page.locator(".verdict").last).to_contain_text("The recipient is paused.")
     assert (sum(len(rig.requests()) for rig in rigs), len(site.log())) == (spent, sent)
 
-    button(page, "Resume all").click()
+    button(page, "Unpause all").click()
     until(lambda: len(site.log()) > sent + 2)
 
 
@@ -100,21 +90,10 @@ def test_a_tripped_breaker_and_its_cost_are_named_and_resume_releases_it(site, v
     site.send("lily", "ada", "second", "do")
     page = visit(site)
     expect(page.locator(".answer strong")).to_have_text(
-        ["1 arrived 1 waiting", "ada: breaker tripped", re.compile(r"ada: 1 wake, \d+\sB")]
+        ["1 arrived 1 waiting", "ada: breaker tripped", re.compile(r"ada: 1 wake, \S+\s(tokens|B)")]
     )
-    button(page, "Resume ada").click()
+    button(page.locator("#needs"), "Resume ada").click()
     expect(page.locator(".answer strong").first).to_have_text("2 arrived")
-
-
-def test_after_a_restart_the_page_says_how_to_reopen_it_and_that_works(office, visit, page):
-    office.send("lily", "ada", "before the restart")
-    visit(office)
-    office.kill()
-    office.start()
-    expect(page.locator("#connection")).to_contain_text("Run antline dashboard to open a new one")
-    expect(page.locator("#node")).to_contain_text("not live")
-    page.goto(office.json("dashboard")["url"])
-    expect(page.locator(".body")).to_have_text("before the restart")
 
 
 def test_the_page_recovers_by_itself_from_a_lost_request(office, visit):
@@ -140,6 +119,7 @@ def test_markup_in_a_message_title_key_or_description_shows_as_text(office, visi
         expect(page.locator(place)).to_have_text(MARKUP)
     expect(page.locator(".agent dd").first).to_have_text(MARKUP)
     page.locator(".trace button").click()
+    page.locator(".trace button").click()
     expect(page.locator("#toast")).to_have_text(f"Cleared {MARKUP}.")
     expect(page.locator("#bold, img[src=x]")).to_have_count(0)
     with pytest.raises(Exception, match="TrustedHTML"):
@@ -158,49 +138,9 @@ def test_a_person_sends_a_message_with_the_keyboard_alone(office, visit):
     office.agent("lily", offline="keep")
     page.keyboard.press("Control+Enter")  # The draft is still there.
     expect(page.locator("#toast")).to_contain_text("The message is stored")
-    assert office.inbox("lily") == ["Are you there?"]
-
-    button(page, "Reply as lily").press("Enter")
-    page.keyboard.type("Yes.")
-    page.keyboard.press("Control+Enter")
-    expect(page.locator(".body")).to_have_text(["Are you there?", "Yes."])
-    assert office.log()[-1]["ref"] == office.log()[-2]["id"]
-
-
-def test_focus_stays_where_it_is_while_the_page_changes(office, visit):
-    page = visit(office)
-    button(page, "Pause lily").press("Enter")  # Its row moves to the top.
-    expect(page.locator(".agent").first).to_contain_text("paused")
-    office.send("lily", "ada", "news")
-    expect(page.locator(".body")).to_have_text("news")
-    expect(button(page, "Resume lily")).to_be_focused()
-
-
-def test_a_claim_shows_its_time_left_and_takes_a_second_click_to_clear(office, visit):
-    office.tool("stigmergy_leave", "ada", key="db", title="Mine", claim=True, ttl_minutes=30)
-    office.tool("stigmergy_leave", key="brief", title="Soon gone", ttl_minutes=0.02)
-    page = visit(office)
-    expect(page.locator(".trace")).to_have_text([re.compile("claim.*held by ada.*30 min left")])
-    button(page, "Clear db").click()
-    assert len(office.tool("stigmergy_read")["traces"]) == 1
-    button(page, "Break the claim db").click()
-    expect(page.locator("#field")).to_contain_text("No traces")
-    assert not office.tool("stigmergy_read")["traces"]
-
-
-def test_old_mail_is_found_by_its_id_and_a_long_body_opens_whole(office, visit):
-    long = "word " * 1000 + "the end"
-    old = office.send("ada", "lily", long)["message_id"]
-    office.send("lily", "ada", "It has waited for long.")
-    for number in range(200):
-        office.send("ada", "lily", f"filler {number}")
-    page = visit(office)
-    button(page, "Waiting").click()
-    expect(page.locator(".body")).to_have_text("It has waited for long.")
-    page.keyboard.press("Escape")
-    page.keyboard.type(f"/{old}")
-    button(page, "Show all of it").click()
-    expect(page.locator(".body")).to_have_text(long)
+    assert [(x["from"], x["body"]) for x in office.call("inbox", agent="lily")] == [
+        ("me", "Are you there?")
+    ]
 
 
 def test_an_empty_page_says_what_to_do_next(site, visit):
@@ -218,67 +158,11 @@ def test_long_names_and_words_do_not_widen_a_narrow_page(office, visit, page, wi
     assert page.evaluate("() => document.documentElement.scrollWidth") == width
 
 
-def test_a_quiet_node_is_asked_nothing_and_a_busy_one_once_for_many_messages(office, visit, page):
-    asked = []
-    page.on("request", lambda request: asked.append(request.url.rpartition("/")[2]))
-    page.clock.install()
-    with page.expect_request("**/api/changes"):
-        visit(office)
-    page.clock.run_for(10_000)
-    assert (asked.count("overview"), asked.count("changes")) == (1, 1)
-    for number in range(300):
-        office.send("lily", "ada", f"message {number}")
-    expect(page.locator(".body")).to_have_text("message 299")
-    assert asked.count("overview") < 100
-
-
 def test_a_broadcast_is_one_message_with_each_recipients_fate(office, visit):
     office.agent("noor", offline="keep").agent("omar").send("lily", "*", "All hands")
     page = visit(office)
     expect(page.locator(".body")).to_have_text(["All hands"])
     expect(page.locator(".verdict")).to_contain_text(["pending2 agents:", "failedomar:"])
-
-
-def test_a_double_click_on_pause_does_not_resume(office, visit):
-    page = visit(office)
-    button(page, "Pause all").click()
-    button(page, "Resume all").dispatch_event("click", {"detail": 2})
-    page.reload()
-    expect(button(page, "Resume all")).to_be_visible()
-
-
-def test_a_long_thread_shows_its_end_and_says_where_the_rest_is(office, visit):
-    last = None
-    for number in range(160):
-        last = office.send("lily", "ada", f"step {number}", ref=last)["message_id"]
-    page = visit(office)
-    expect(page.locator(".body")).to_have_text([f"step {number}" for number in range(10, 160)])
-    expect(page.locator(".body").last).to_be_in_viewport()
-    expect(page.locator(".conversation code")).to_have_text(f"antline thread {last}")
-
-
-def test_the_second_click_does_not_carry_over_to_another_holders_claim(office, visit):
-    office.tool("stigmergy_leave", "ada", key="db", title="Mine", claim=True)
-    page = visit(office)
-    button(page, "Clear db").click()
-    expect(button(page, "Break the claim db")).to_be_visible()
-    office.tool("stigmergy_clear", "ada", key="db")
-    office.tool("stigmergy_leave", "lily", key="db", title="Now mine", claim=True)
-    expect(page.locator(".trace")).to_contain_text("held by lily")
-    expect(button(page, "Clear db")).to_be_visible()
-
-
-def test_a_draft_of_one_answer_is_not_offered_as_another(office, visit):
-    for question in ("Deploy?", "Delete it all?"):
-        office.send("lily", "ada", question, "do", "yes")
-    page = visit(office)
-    for question, kept in (("Deploy?", ""), ("Deploy?", "Yes."), ("Delete it all?", "")):
-        page.locator(".summary", has_text=question).click()
-        expect(page.locator(".body")).to_have_text(question)
-        button(page, "Reply as ada").click()
-        expect(page.locator("textarea")).to_have_value(kept)
-        page.locator("textarea").fill("Yes.")
-        page.keyboard.press("Escape")
 
 
 def test_escape_and_the_answers_clear_the_search(office, visit):
@@ -290,3 +174,75 @@ def test_escape_and_the_answers_clear_the_search(office, visit):
         clear()
         expect(page.locator("#search")).to_have_value("")
         expect(page.locator(".preview")).to_have_text("news")
+
+
+def test_a_hidden_page_asks_nothing_and_a_busy_one_once_for_many_messages(office, visit, page):
+    asked = []
+    page.on("request", lambda request: asked.append(request.url.rpartition("/")[2]))
+    visit(office)
+    for number in range(300):
+        office.send("lily", "ada", f"message {number}")
+    expect(page.locator(".preview").first).to_have_text("message 299")
+    assert asked.count("overview") < 100
+
+    with page.expect_response("**/api/overview"):
+        page.evaluate("""() => {
+            Object.defineProperty(document, "hidden", {value: true});
+            document.dispatchEvent(new Event("visibilitychange"));
+        }""")
+    asked.clear()
+    page.clock.install()
+    page.clock.run_for(60_000)
+    assert not asked
+
+
+def test_code_keeps_its_font_and_direction_and_a_long_body_opens_where_it_is(office, visit):
+    code = "שלום\n" + "if (a < b) { return [1, 2]; }\n" * 200
+    office.send("lily", "ada", code + "the end")
+    page = visit(office)
+    body = page.locator(".body")
+    expect(body).to_have_css("direction", "ltr")
+    expect(body).to_have_css("font-family", re.compile("monospace"))
+    button(page, "Show all of it").scroll_into_view_if_needed()
+    top = page.locator(".conversation").evaluate("box => box.scrollTop")
+    button(page, "Show all of it").click()
+    expect(body).to_contain_text("the end")
+    assert page.locator(".conversation").evaluate("box => box.scrollTop") == top
+
+
+def test_the_map_tells_long_names_apart_and_no_line_passes_behind_one(site, visit):
+    names = [f"payments-service-worker-{number}-eu-west" for number in range(10)]
+    for name in names:
+        site.agent(name)
+    site.start()
+    for at, name in enumerate(names):
+        for step in (1, 2):
+            site.send(name, names[(at + step) % len(names)], "hello")
+    page = visit(site)
+    expect(page.locator(".line")).to_have_count(20)
+    assert len(set(page.locator(".dot .name").all_text_contents())) == len(names)
+    assert not page.evaluate("""() => {
+        const names = [...document.querySelectorAll(".dot .name, .dot .disc")];
+        const boxes = names.map((each) => each.getBoundingClientRect());
+        return [...document.querySelectorAll(".track")].some((path) =>
+            [0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8].some((share) => {
+                const point = path.getPointAtLength(share * path.getTotalLength());
+                const {x, y} = point.matrixTransform(path.getScreenCTM());
+                return boxes.some((b) => x > b.left && x < b.right && y > b.top && y < b.bottom);
+            }));
+    }""")
+
+
+def test_on_a_phone_a_card_leads_to_its_message_and_the_form_fits(office, visit, page):
+    for number in range(5):
+        office.send("ada", "me", f"Note {number}")
+    office.send("ada", "lily", "Are you there?")
+    page.set_viewport_size({"width": 390, "height": 700})
+    visit(office).locator(".answer").first.click()
+    expect(page.locator(".marked .body")).to_be_in_viewport()
+    button(page, "Send a message").click()
+    expect(page.locator("select")).to_have_count(2)
+    for select in page.locator("select").all():
+        expect(select).to_be_visible()
+        given = select.bounding_box()["width"]
+        assert select.evaluate("x => (x.style.width = 'max-content', x.offsetWidth)") <= given

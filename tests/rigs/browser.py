@@ -32,3 +32,13 @@ def chromium(home):
 
 def link(site):
     return site.call("page_link", cwd=str(site.work))["url"]
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def write(page, text):
+    """Fill in the open form, and send it."""
+    page.locator("textarea").fill(text)
+    button(page, "Send").click()

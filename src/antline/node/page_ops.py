@@ -52,7 +52,7 @@ async def dismiss(call: Call, request: BySeq) -> None:
     found, me = call.node.ledger.get(request.seq), call.node.agents.me
     if not (found and me and found.recipient == me.name):
         raise NotFound("There is no such message for you.")
-    await adapter_ops.receipt(call, Receipt(receipts=[found.seq]))
+    await adapter_ops.receipt(call, Receipt(receipts=(found.seq,)))
 
 
 @op

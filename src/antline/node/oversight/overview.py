@@ -33,8 +33,8 @@ async def overview(call: Call, view: PageView) -> Overview:
     """All that the page draws."""
     node, me = call.node, call.node.agents.me
     await node.store.caught_up()
-    listing = await node.peers.listing()
     began = time.thread_time()
+    listing = await node.peers.listing()
 
     def clipped(messages: Iterable[Message], limit: int) -> list[MessageReport]:
         return [reports.clipped(node, message, limit) for message in messages]
@@ -128,5 +128,5 @@ def _peers(node: Node, names: Iterable[str]) -> list[Row]:
         {"name": peer.name, "role": peer.role, "description": peer.description}
         | {"url": peer.url and without_login(peer.url)}
         for peer in map(node.peers.get, others)
-        if peer and not peer.is_person
+        if peer and peer.source != "local"
     ]
