@@ -1,4 +1,4 @@
-"""Opening the page and `log` with a million messages stored, and what an open page costs."""
+"""Opening the page, searching and `log` with a million messages stored, and what an open page costs."""
 
 import sqlite3
 import time
@@ -22,7 +22,7 @@ INSERT INTO messages (seq, at, id, sender, recipient, action, reply, state, ref,
 SELECT i + 1, ?3 - (?1 - i), 'm' || i, 'agent' || ((i + 1) % 100), 'agent' || (i % 100), 'do',
        'yes', CASE WHEN i % 101 THEN 'seen' ELSE 'pending' END,
        CASE WHEN i % ?2 THEN 'm' || (i - 1) END, CASE WHEN i % ?2 THEN 'm' || (i - i % ?2) END,
-       'task', 'followup', 'idle', i, 0, 0, printf('%.200c', 'x')
+       'task', 'followup', 'idle', i, 0, 0, iif(i = 7, 'needle', printf('%.200c', 'x'))
 FROM n
 """
 
@@ -31,6 +31,10 @@ def filled(site, messages, thread_length):
     receiver(site, AGENTS).stop()
     with closing(sqlite3.connect(site.home.store)) as store, store:
         store.execute(FILL, (messages, thread_length, time.time()))
+        store.execute(
+            "INSERT INTO search (rowid, text) SELECT seq, substr(body, 1, 6) FROM messages"
+        )
+        store.execute("UPDATE searched SET seq = ?", (messages,))
     return site.start()
 
 
@@ -51,6 +55,10 @@ def opening(new_site, page):
         measures = {
             "page": partial(open_page, page),
             "its data": lambda site: site.call("overview"),
+            "search, an old word": lambda site: site.call("search", text="needle"),
+            "search, a common word": lambda site: site.call("search", text="xxxxx"),
+            "search, an old id": lambda site: site.call("search", text="m9999"),
+            "an old message in its thread": lambda site: site.call("overview", at=5000),
             "antline log": lambda site: site.cli("log"),
             "antline status": lambda site: site.cli("status"),
         }

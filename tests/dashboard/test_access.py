@@ -151,8 +151,9 @@ def test_a_program_that_takes_the_port_meanwhile_is_told_nothing_and_not_believe
 
     class Other(BaseHTTPRequestHandler):
         def do_POST(self):
-            heard.append((self.path, self.rfile.read(int(self.headers["Content-Length"]))))
-            assert "Authorization" not in self.headers and "Cookie" not in self.headers
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            if "Origin" in self.headers:  # A starting node asks too, whether the last one lives.
+                heard.append((self.path, f"{self.headers}{body}"))
             self.send_response(200)
             self.end_headers()
             self.wfile.write(json.dumps({"port": port, "proof": "0" * 64}).encode())
@@ -169,3 +170,4 @@ def test_a_program_that_takes_the_port_meanwhile_is_told_nothing_and_not_believe
     secret = json.loads((office.home.path / "dashboard.json").read_bytes())["secret"]
     stored = page.evaluate("() => JSON.stringify([localStorage, sessionStorage, location.href])")
     assert secret not in stored + str(heard)
+    assert "Authorization" not in str(heard) and "Cookie" not in str(heard)

@@ -86,7 +86,7 @@ def test_every_workspace_and_trace_can_be_reached_and_told_apart(office, visit):
 def test_findings_are_those_of_the_doctor_and_end_with_their_cause(office, visit):
     late = office.agent("lily", wake=["ada", "noorr"]).outsider("late")
     late.send("ada", at=time.time() - 1000)
-    with antline.connect("ada", home=office.home.path):
+    with antline.Client("ada", home=office.home.path):
         page = visit(office)
         needs = page.locator("#needs")
         expect(needs).to_contain_text("clock skew")

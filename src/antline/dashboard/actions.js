@@ -76,7 +76,8 @@ export const resumeButton = (agent) =>
     { class: "primary", key: "resume" },
   );
 
-export const cancelButton = ({ id, seq }, label = "Cancel") =>
-  confirmed(`cancel ${seq}`, [label, "Yes, close it"], id, () =>
+/** `list` tells apart the buttons of a question that is in two lists. */
+export const cancelButton = ({ id, seq }, list, label = "Cancel") =>
+  confirmed(`${list} ${seq}`, [label, "Yes, close it"], id, () =>
     act("cancel", { id }, `Cancelled ${id}.`),
   );

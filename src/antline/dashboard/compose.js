@@ -40,7 +40,8 @@ export function replyButton(message, attributes) {
   const label = answers ? "Answer" : to === me ? "Reply to" : "Follow up with";
   const start = { agent, quote: body, ref: reply === "end" ? null : id };
   const title = `${label} ${agent}`;
-  const open = () => compose(`re ${seq}`, { ...start, title, kind: answers ? "info no" : "do yes" });
+  const open = () =>
+    compose(`re ${seq}`, { ...start, title, kind: answers ? "info no" : "do yes" });
   return button(title, null, open, attributes);
 }
 

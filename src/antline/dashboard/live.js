@@ -41,8 +41,9 @@ async function look(signal) {
     // Earlier hours do not change, so they are asked for once.
     tokens_since: Math.floor((page.data?.now ?? now() - HOURS * HOUR) / HOUR) * HOUR,
   };
+  const asked = Date.now();
   const data = await patiently(call("overview", question, signal));
-  setClock(data.now);
+  setClock(data.now, asked);
   for (const each of data.tokens) page.tokens.set(`${each.hour} ${each.agent}`, each);
   set({ data: { ...data, question }, fault: null });
   return data;

@@ -29,7 +29,8 @@ function top({ data, fault }) {
       "p.node",
       { id: "node" },
       fault ? chip("not live", "bad") : data && chip("live", "good"),
-      mesh && h("span", {}, mesh.listening ? `mesh on ${mesh.host}:${mesh.port}` : "mesh port shut"),
+      mesh &&
+        h("span", {}, mesh.listening ? `mesh on ${mesh.host}:${mesh.port}` : "mesh port shut"),
       fleet?.connected && h("span", {}, `in the fleet as ${fleet.name}`),
     ),
     h(
@@ -78,7 +79,9 @@ function draw() {
     ],
     document.body,
   );
-  document.title = fault ? "antline (not live)" : `${rows.length ? `(${rows.length}) ` : ""}antline`;
+  document.title = fault
+    ? "antline (not live)"
+    : `${rows.length ? `(${rows.length}) ` : ""}antline`;
 }
 
 document.addEventListener("draw", draw);

@@ -29,7 +29,7 @@ const caption = (message, text) =>
       { onClick: () => revealMessage(message) },
       `${message.from} → ${message.to}, ${age(message.at)} ago`,
     ),
-    text && [" ", prose(text)],
+    text && [" · ", prose(text)],
   );
 
 function forMe(message) {
@@ -42,7 +42,7 @@ function forMe(message) {
     [written("p.text", message.body), caption(message)],
     !message.notice && replyButton(message, { class: asks && "primary" }),
     asks
-      ? cancelButton(message, "Decline")
+      ? cancelButton(message, "needs", "Decline")
       : button("Dismiss", id, () => act("dismiss", { seq }, "Marked as read.")),
   );
 }
@@ -59,7 +59,7 @@ function stalled(message, data) {
     "warn",
     [written("p.text", message.body), caption(message, `${message.stall} ${advice}`)],
     fix?.button || replyButton(message),
-    cancelButton(message),
+    cancelButton(message, "needs"),
   );
 }
 
@@ -132,7 +132,8 @@ export function needs(data, rows) {
     "What needs you",
     rows.length ? heading(`Needs you (${rows.length})`, fold) : heading("Nothing needs you"),
     h("ul", {}, shown),
-    unlisted > 0 && h("p.foot.muted", {}, `${count(unlisted, "more message")} for you after these.`),
+    unlisted > 0 &&
+      h("p.foot.muted", {}, `${count(unlisted, "more message")} for you after these.`),
   );
 }
 
@@ -145,7 +146,7 @@ export function questions({ questions: all, more_questions: more }) {
       each.cause ?? "open",
       each.cause ? "warn" : "busy",
       [written("p.text", each.body), caption(each)],
-      cancelButton(each),
+      cancelButton(each, "questions"),
     );
   return card(
     "questions",
@@ -168,5 +169,10 @@ export function alerts({ status }) {
       times > 1 && h("span.muted", {}, `${times} times, last`),
       clock(last),
     );
-  return card("alerts", "Alerts", heading("Alerts of the last day", fold), h("ul", {}, shown.map(row)));
+  return card(
+    "alerts",
+    "Alerts",
+    heading("Alerts of the last day", fold),
+    h("ul", {}, shown.map(row)),
+  );
 }

@@ -16,7 +16,11 @@ let ahead = 0;
 
 /** The time by the node's clock, which differs from ours at the far end of a tunnel. */
 export const now = () => Date.now() / 1000 + ahead;
-export const setClock = (time) => (ahead = time - Date.now() / 1000);
+
+/** The node's clock said `time` at some moment since `asked`, which is by our own. */
+export function setClock(time, asked) {
+  ahead = Math.min(Math.max(ahead, time - Date.now() / 1000), time - asked / 1000);
+}
 
 /** Another program may have taken the port, so say nothing more until the node proves itself. */
 export const doubt = () => (proved = false);
@@ -70,7 +74,8 @@ export async function connect(signal) {
     const { port, proof } = await post("rejoin", hello, { signal });
     if (proof !== (await sign(`node ${nonce} ${port}`))) throw new Gone("That is not the node.");
     const ticket = await sign(`ticket ${nonce} ${port}`);
-    if (String(port) !== location.port) return `http://127.0.0.1:${port}/dashboard/?ticket=${ticket}`;
+    if (String(port) !== location.port)
+      return `http://127.0.0.1:${port}/dashboard/?ticket=${ticket}`;
   }
   proved = true;
 }
