@@ -1,4 +1,4 @@
-"""Opening the page, searching and `log` with a million messages stored, and what an open page costs."""
+"""Opening the page, searching and `log` with a million messages, and what an open page costs."""
 
 import sqlite3
 import time

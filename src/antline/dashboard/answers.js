@@ -67,7 +67,7 @@ function waking(data) {
     ? tile(question, {
         tone: "good",
         answer: "Nothing is held",
-        detail: "No guard keeps mail from waking an agent here.",
+        detail: "No message is waiting behind a guard.",
       })
     : tile(question, {
         answer: "No agent yet",
