@@ -102,7 +102,7 @@ export function form({ me, status }) {
       draft[name] = target.value;
       set();
     };
-    const common = { name, value: draft[name], required: true, disabled: draft.sending, onInput };
+    const common = { name, value: draft[name], required: true, readOnly: draft.sending, onInput };
     return h(tag, { ...common, ...attributes }, ...children);
   };
   const option = ([value, text]) => h("option", { key: value, value }, text);
@@ -149,7 +149,7 @@ export function form({ me, status }) {
         h("button", { type: "button", onClick: leave }, "Close"),
         h(
           "button.primary",
-          { disabled: draft.sending || Boolean(page.fault) },
+          { "aria-disabled": Boolean(draft.sending || page.fault) },
           draft.sending ? "Sending…" : "Send",
         ),
       ),

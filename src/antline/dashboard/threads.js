@@ -125,7 +125,7 @@ function threadRow(thread, open) {
 function summary(key, open, target, shown, parts, size) {
   const onClick = () => {
     choose(target);
-    document.querySelector(".conversation")?.scrollIntoView({ block: "nearest" });
+    document.querySelector(".conversations").scrollIntoView({ block: "nearest" });
   };
   return h(
     "li",
