@@ -1,4 +1,4 @@
-"""How turns end, prompts, refused edits and tokens, on each host whose rig can show them."""
+"""How turns end, prompts, refused edits and tokens, on each host that is able."""
 
 import json
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from antline.demo.model import Call, Refusal
-from tests.rigs.hosts import HOSTS, hosts_with
+from tests.rigs.hosts import ABILITIES, HOSTS, TERMINALS, hosts_with
 from tests.rigs.script import Gate, another_step, answering, send
 from tests.rigs.terminal import SUBAGENT
 from tests.rigs.waiting import until
@@ -15,8 +15,10 @@ from tests.rigs.waiting import until
 REFUSED = '"lily" has claimed "src": "Mine"'
 
 
-def on_hosts_with(*methods):
-    return pytest.mark.parametrize("host", hosts_with("write", *methods))
+def on_hosts_with(*abilities, among=HOSTS):
+    """DSH has these tests in tests/hosts/dsh/, as its rig has no terminal."""
+    names = hosts_with(*abilities, among=among)
+    return pytest.mark.parametrize("host", [name for name in names if name != "dsh"])
 
 
 @pytest.fixture
@@ -109,7 +111,7 @@ def test_a_failed_provider_holds_new_mail_and_a_later_turn_repeats_none(ada, sit
     assert ada.sees("> More work.").history.count("> Which port?") == 1
 
 
-@on_hosts_with("interrupt")
+@on_hosts_with("stop")
 def test_an_interrupt_holds_queued_mail_until_the_person_speaks(ada, site):
     def in_their_own_request(gate):
         ada.begin(gate)
@@ -135,7 +137,7 @@ def test_an_interrupt_holds_queued_mail_until_the_person_speaks(ada, site):
         site.settled("ada")
 
 
-@on_hosts_with("interrupt", "shows")
+@on_hosts_with("stop", among=TERMINALS)
 def test_an_interrupt_while_the_node_is_down_still_holds(ada, site):
     ada.plan(working := Gate())
     question = ask(site)
@@ -149,7 +151,7 @@ def test_an_interrupt_while_the_node_is_down_still_holds(ada, site):
     assert (site.status("ada")["state"], len(ada.requests())) == ("stopped", 2)
 
 
-@on_hosts_with("guarded")
+@on_hosts_with("prompt")
 def test_a_prompt_blocks_until_it_is_answered_and_a_refusal_stops_the_agent(ada, site):
     ada.plan(ada.guarded(), going_on := Gate())
     site.send("lily", "ada", "Work.", "do")
@@ -170,7 +172,7 @@ def test_a_prompt_blocks_until_it_is_answered_and_a_refusal_stops_the_agent(ada,
     stalls(site, question, "stopped")
 
 
-@on_hosts_with("guarded", "delegate")
+@on_hosts_with("prompt", "subagent")
 def test_a_subagents_prompt_blocks_its_agent(ada, site):
     ada.plan(ada.guarded(), going_on := Gate(), session=SUBAGENT)
     ada.begin(ada.delegate("Work on it."))
@@ -180,7 +182,7 @@ def test_a_subagents_prompt_blocks_its_agent(ada, site):
     until(lambda: site.status("ada")["state"] in ("busy", "idle"))
 
 
-@on_hosts_with("compact")
+@on_hosts_with("compaction")
 def test_a_compaction_stops_nobody_and_leaves_word_of_what_is_owed(ada, site):
     site.cli("pause", "ada")  # So that no reminder comes first.
     question = ask(site)
@@ -205,8 +207,8 @@ def test_a_stop_joins_a_long_turn_that_has_had_its_three_messages(ada, site):
     assert ada.sees("> STOP").results
 
 
-@on_hosts_with()
-def test_a_claimed_file_is_not_edited_unless_the_node_is_frozen_or_down(rig, site):
+@on_hosts_with("edit")
+def test_a_claimed_file_is_not_edited_unless_the_node_is_frozen_or_down(host, rig, site):
     rig.arguments = list(rig.may_write)
     ada, file = rig.start(), site.work / "src" / "a.py"
     file.parent.mkdir()
@@ -216,7 +218,7 @@ def test_a_claimed_file_is_not_edited_unless_the_node_is_frozen_or_down(rig, sit
     _, *refused, _ = ada.turn(*tries, ada.write("b.py"))
     assert [REFUSED in request.news for request in refused] == [True] * 3
     assert (site.work / "b.py").read_text().strip() == "changed"
-    if hasattr(ada, "delegate"):
+    if "subagent" in ABILITIES[host]:
         ada.plan(ada.write(str(file)), session=SUBAGENT)
         ada.turn(ada.delegate("Edit it."))
         ada.sees(REFUSED, SUBAGENT)
@@ -235,8 +237,8 @@ def test_a_claimed_file_is_not_edited_unless_the_node_is_frozen_or_down(rig, sit
     until(file.with_name("c.py").exists)
 
 
-@on_hosts_with()
-def test_the_tokens_are_the_models_own_with_subagents_a_compaction_and_restarts(ada, site):
+@on_hosts_with("tokens")
+def test_the_tokens_are_the_models_own_with_subagents_a_compaction_and_restarts(host, ada, site):
     def agree():
         now, used = site.status("ada"), [each.usage for each in ada.counted()]
         declared = sum(each.input for each in used), sum(each.output for each in used)
@@ -244,12 +246,12 @@ def test_the_tokens_are_the_models_own_with_subagents_a_compaction_and_restarts(
 
     ada.turn([another_step(), another_step()])
     until(agree)
-    if hasattr(ada, "delegate"):
+    if "subagent" in ABILITIES[host]:
         ada.turn(ada.delegate("Help."))
         ada.sees("Help.", SUBAGENT)
         until(lambda: not site.call("status")["other_sessions"])
         ada.rest()
-    if hasattr(ada, "compact"):
+    if "compaction" in ABILITIES[host]:
         ada.compact()
     until(agree)
 

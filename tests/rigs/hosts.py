@@ -52,8 +52,22 @@ HOSTS = {
     "pydantic-ai": partial(OneSession, PydanticRig),
 }
 
+# Each ability, and its column in docs/hosts.md.
+COLUMNS = {
+    "stop": "Stopped",
+    "prompt": "Blocked",
+    "subagent": "Subagents",
+    "compaction": "Compaction",
+    "edit": "Refused edits",
+    "tokens": "Tokens",
+}
+ABILITIES = {name: set(COLUMNS) for name in HOSTS}
+ABILITIES["pi"] -= {"prompt", "subagent"}
+ABILITIES["pydantic-ai"] -= {"prompt", "subagent", "compaction"}
 
-def hosts_with(*methods):
-    """The names of the hosts whose rigs have all of these."""
-    rigs = {name: getattr(rig, "args", [rig])[0] for name, rig in HOSTS.items()}
-    return [name for name, rig in rigs.items() if all(hasattr(rig, each) for each in methods)]
+TERMINALS = [name for name, rig in HOSTS.items() if not isinstance(rig, partial)]
+
+
+def hosts_with(*abilities, among=HOSTS):
+    assert COLUMNS.keys() >= set(abilities)
+    return [name for name in among if ABILITIES[name].issuperset(abilities)]

@@ -160,7 +160,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.model.check(request.body)
             events = self.model.respond(request)
             status, kind = 200, "text/event-stream"
-            text = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in events)
+            text = "".join(map(_event, events))
         except (Refusal, Malformed) as refusal:
             status, kind = 400, "application/json"
             if isinstance(refusal, Malformed):
@@ -177,6 +177,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
+
+
+def _event(data: Json) -> str:
+    name = f"event: {data['type']}\n" if "type" in data else ""  # Not every protocol names them.
+    return f"{name}data: {json.dumps(data)}\n\n"
 
 
 def _text(content: Any) -> str:
