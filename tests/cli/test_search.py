@@ -57,6 +57,7 @@ def test_the_filters_combine(office):
         assert [each["id"] for each in office.json("log", *arguments.split())] == [question]
     assert len(office.json("log", "--since", "3h", "--search", "release")) == 2
     assert office.cli("log", "--agent", "nobody").stdout == "No message matches.\n"
+    assert office.cli("log", "--open", "--agent", "ada").stdout == "No message matches.\n"
     assert "no length of time" in office.cli("log", "--since", "2", check=False).stderr
     assert "--search is empty" in office.cli("log", "--search", " ", check=False).stderr
 

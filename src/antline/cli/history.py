@@ -81,7 +81,8 @@ def log_command(
     messages = call(home, "log", timeout=None, limit=min(limit + 1, MOST), **filters)
     if_none = "No messages yet. `antline send` sends one."
     if any(filters.values()):
-        if_none = "No question is open." if only_open else "No message matches."
+        is_narrowed = age_s is not None or any(texts.values())
+        if_none = "No message matches." if is_narrowed else "No question is open."
         if len(messages) > limit:
             complain(f"These are the latest {limit}, and there are more. -n shows more.")
     _show(messages[-limit:], if_none, as_json, words)

@@ -73,6 +73,8 @@ def _question(row: dict[str, Any]) -> str:
         why = "It waits for you."
     elif row["state"] == "pending" and row["why"]:
         why = f"It is unseen: {row['why']}."
+    elif row["state"] != "seen" and row["why"]:
+        why = f"It is {row['state']}: {row['why']}."
     asked = f"{duration(time.time() - row['at'])} ago: {quote(one_line(row['body'], 40))}"
     return f"{row['id']} {row['from']} → {row['to']}, {asked} {why}"
 

@@ -8,6 +8,7 @@ from antline.core.message import Message
 from antline.core.policy import REASONS
 from antline.core.session import SessionState
 from antline.mesh.outcome import IN_FLEET, Outcome, failure
+from antline.settings import ME
 from antline.text import count, duration, one_line, quote
 
 _DELIVERED = {
@@ -252,6 +253,8 @@ def _detail(sent: Outcome, to: str) -> str:
             f"Not delivered yet: {to}'s machine is away. The message is stored for seven days, "
             "and you are told if it expires. Do not resend."
         )
+    if sent.state == "stored" and to.lower().startswith(f"{ME}."):
+        return f"It waits for {to}, the person at another node. Any answer comes as mail."
     if sent.state == "stored":
         return f"{to} was not woken: it has no live session. The message is stored for its next."
     if sent.mode == "inject":
