@@ -13,6 +13,7 @@ from antline.core.message import Lane, Message
 from antline.core.policy import REASONS
 from antline.mesh.address import receive_url
 from antline.mesh.keys import fingerprint
+from antline.mesh.outcome import IN_FLEET
 from antline.node import wording
 from antline.node.connection import OpenSession
 from antline.node.node import Node
@@ -185,6 +186,8 @@ def message_report(node: Node, message: Message) -> MessageReport:
         stall = wording.STALLS[message.cause][0].format(to=message.recipient)
     words = FAILURES if message.state == "failed" else _REASONS
     why = STATES.get(message.state) or (reason and words.get(reason, reason))
+    if (message.state, reason) == ("stored", IN_FLEET):
+        why = "the recipient's machine is away, and NATS keeps it for seven days"
     if message.failure and message.state in ("failed", "unconfirmed"):
         why = message.failure if why == reason else f"{why}: {message.failure}"
     return MessageReport(
