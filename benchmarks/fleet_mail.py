@@ -7,6 +7,7 @@ All nodes are real processes on this machine. NATS has TLS and an account for ea
 
 import itertools
 import statistics
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,16 +16,17 @@ from contextlib import ExitStack
 import psutil
 
 from antline import Client, configure
+from antline.door.start import COMMAND
 from antline.fleet import hosting
 from benchmarks.common import in_turn, megabytes, show, sites
 from benchmarks.receiving import NO_LIMIT
 from tests.rigs import fleet
 from tests.rigs.nats import Cable
-from tests.rigs.site import Site
 from tests.rigs.waiting import until
 
 NODES, AGENTS_EACH = 50, 20
 BODY = "x" * 200
+START_S = 300
 IDLE_S = 60  # The time between an idle node's signs of life.
 
 
@@ -32,6 +34,14 @@ def with_agents(site, *names):
     with configure.editing(site.home) as document:
         document["agents"] = {name: {"offline": "keep", "max_pending": NO_LIMIT} for name in names}
     return site
+
+
+def start(site):
+    """So many nodes on two cores take longer than a test would wait."""
+    site.set("mesh", port=0)
+    node = subprocess.Popen([*COMMAND, "serve"], env=site.env, stdout=subprocess.DEVNULL)
+    site.cleanups.append(lambda: (node.kill(), node.wait()))
+    until(site.home.door.exists, START_S)
 
 
 def hosted_fleet(new_site, nodes, agents_each):
@@ -44,9 +54,11 @@ def hosted_fleet(new_site, nodes, agents_each):
     fleet.connected(host)
     for number, (site, invite) in enumerate(zip(members, invites, strict=True), 1):
         site.set("fleet", name=f"node{number}", **invite.accept(site.home))
-    with ThreadPoolExecutor(4) as starting:
-        list(starting.map(Site.start, members))
-    fleet.acquainted(host, *members)
+    with ThreadPoolExecutor(8) as starting:
+        list(starting.map(start, members))
+    for site in (host, *members):
+        until(lambda site=site: len(site.call("peer_names")) >= nodes * agents_each, START_S)
+    fleet.connected(host, *members)
     return host, *members
 
 
