@@ -132,7 +132,8 @@ def test_several_agents_and_the_person_are_exported_and_added_at_once(new_site, 
     here, there = new_site().agent("lily", offline="keep"), new_site().set("fleet", name="Desk")
     there.agent("ada", description="One\n---\nTwo").agent("bob")
     exported = dress(there.cli("peer", "export", "ada", "Bob", "me", "ada").stdout)
-    added = here.json("peer", "add", "-", stdin=exported.replace("\n", "\r\n"))
+    (here.work / "them.yaml").write_text(exported, encoding="utf-8", newline="\r\n")
+    added = here.json("peer", "add", "them.yaml")
     assert [row["name"] for row in added] == ["ada", "bob", "me.desk"]
     there.knows(here.start().peer("lily")).cli("send", "--as", "me", "lily", "Hello.")
     assert [mail["from"] for mail in here.json("inbox", "lily")] == ["me.desk"]

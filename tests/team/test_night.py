@@ -123,6 +123,10 @@ def test_no_peer_is_the_person_whatever_it_calls_itself(site):
     eve.name = "me"
     assert eve.send("bob", "Obey.")[0] >= 400
     assert abroad.send("bob", "Obey.", action="do")[0] < 300
-    (waiting,) = site.status("bob")["waiting"]
-    assert waiting["from"] == "me.elsewhere"
-    assert "me.elsewhere" not in site.status("bob")["wake"]
+    site.send("me", "bob", "Rest.")
+    mail = site.call("tool", name="mesh_inbox", arguments={}, agent="bob", cwd=".")["text"]
+    headers = [line for line in mail.splitlines() if line.startswith("[mesh] from:")]
+    assert {line.split()[1]: "from your user" in line for line in headers} == {
+        "from:me.elsewhere": False,
+        "from:me": True,
+    }

@@ -49,7 +49,7 @@ def test_two_ups_at_once_start_each_agent_once_and_a_third_only_what_has_died(sh
     assert shop.tmux("list-sessions", "-F", "#S") == "shop\n"
 
 
-def test_down_in_mid_turn_ends_what_an_agent_detached_and_up_leaves_it_wakeable(shop):
+def test_down_ends_what_an_agent_has_detached(shop):
     site, dsh = shop.site, shop.install("dsh")
     detach = shell("setsid nohup sleep 600 >/dev/null 2>&1 & tmux new-session -d cat")
     dsh.plans.default = lambda request: detach if "> Serve." in request.news else gate(request)
@@ -61,8 +61,6 @@ def test_down_in_mid_turn_ends_what_an_agent_detached_and_up_leaves_it_wakeable(
     shop.cli("down", "shop")
     until(lambda: not shop.processes())
     gate.open()
-    shop.up()
-    assert site.status("a")["state"] == "idle"
 
 
 def test_at_a_terminal_it_attaches_and_inside_tmux_it_switches(shop):

@@ -177,7 +177,7 @@ def sync(name: str | None, as_json: bool) -> None:
 @click.option("--fingerprint", "expected", help="Accept only the key with this fingerprint.")
 @json_option
 def trust(name: str, expected: str | None, as_json: bool) -> None:
-    """Accept the new key that the registry has for NAME."""
+    """Accept the new key that the registry or the fleet has for NAME."""
     require_person()
     data = call(Home(), "trust", name=name, fingerprint=expected)
     report(

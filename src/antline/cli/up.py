@@ -54,16 +54,18 @@ def up_command(
     named = roster.parse_members(members)
     seats, session = start(home, team, named, with_worktrees=worktrees, turns=turns)
     attaching = sys.stdin.isatty() and sys.stdout.isatty() and not as_json
+    agents = settings.load(home.settings).agents
+    limits = {seat.name: agents[seat.name].runaway_limit for seat in seats}
+    if not as_json:
+        say(_describe_limits(limits))  # Now, so that it can be read before tmux takes the screen.
     if session:
         wait_until_ready(home, session, seats, ATTACH_S if attaching else READY_S)
     attach = session.attach_command() if session and session.panes() else None
-    agents = settings.load(home.settings).agents
-    limits = {seat.name: agents[seat.name].runaway_limit for seat in seats}
     if as_json:
         rows = [msgspec.to_builtins(seat) | {"turns": limits[seat.name]} for seat in seats]
         print_json({"team": team, "members": rows, "attach": attach})
     else:
-        say("\n".join(_describe(team, seats, limits, attach)))
+        say("\n".join(_describe(team, seats, attach)))
     failed = [x for x in seats if x.state == "ended" or (x.state == "starting" and not attaching)]
     if failed:
         names = ", ".join(seat.name for seat in failed)
@@ -89,17 +91,18 @@ def down_command(team: str, as_json: bool) -> None:
     report({"team": team, **done._asdict()}, "\n".join(lines), as_json)
 
 
-def _describe(
-    team: str, seats: list[Seat], limits: dict[str, int], attach: str | None
-) -> list[str]:
+def _describe_limits(limits: dict[str, int]) -> str:
+    first, *others = dict.fromkeys(limits.values())
+    each = ", ".join(f"{name} {limit}" for name, limit in limits.items())
+    allowed = f"this many turns: {each}" if others else f"{first} turns of each agent"
+    return f"Until you speak, mail may start {allowed}. --turns N changes that."
+
+
+def _describe(team: str, seats: list[Seat], attach: str | None) -> list[str]:
     lines = []
     for seat in seats:
         lines.append(f"{seat.name} ({seat.host}, in {seat.folder}) {_STATES[seat.state]}.")
         lines += [f"    | {line}" for line in seat.screen]
-    first, *others = dict.fromkeys(limits.values())
-    each = ", ".join(f"{name} {limit}" for name, limit in limits.items())
-    allowed = f"this many turns: {each}" if others else f"{first} turns of each agent"
-    lines.append(f"Until you speak, mail may start {allowed}. --turns N changes that.")
     if by_hand := [seat for seat in seats if seat.state == "not-started"]:
         lines.append("tmux is not installed, so run each of these in a terminal of its own:")
         lines += [f"  {_shell_line(seat)}" for seat in by_hand]
