@@ -47,14 +47,15 @@ def start(
     with roster.lock(home):
         is_new = named and name not in roster.names(home)
         team = Team(name) if is_new else roster.load(home, name)
+        own = roster.folder_of(home, name)
+        session = TmuxSession(name, own, team.socket) if tmux.is_installed() else None
+        alive = {x.agent for x in session.panes().values() if not x.dead} if session else set()
+        _require_unchanged(team, alive, named, with_worktrees)
         team.members |= named
         team.worktrees |= with_worktrees
         _check(home, team)
         seats = [_seat(team, each) for each in team.members]
         roster.enrol(home, team, turns)
-        own = roster.folder_of(home, name)
-        session = TmuxSession(name, own, team.socket) if tmux.is_installed() else None
-        alive = {x.agent for x in session.panes().values() if not x.dead} if session else set()
         elsewhere = with_sessions(home, team.members.keys() - alive)
         for seat in seats:
             if seat.name in alive | elsewhere:
@@ -87,6 +88,19 @@ def wait_until_ready(home: Home, session: TmuxSession, seats: list[Seat], timeou
             elif seat.name not in wakeable:
                 continue
             waiting.remove(seat)
+
+
+def _require_unchanged(
+    team: Team, alive: set[str], named: dict[str, Member], with_worktrees: bool
+) -> None:
+    """A host that runs would carry on as it is, and in the folder that it has."""
+    for name, member in team.members.items():
+        changes = named.get(name, member) != member or (with_worktrees and not team.worktrees)
+        if changes and name in alive:
+            raise InvalidInput(
+                f"{name} is running, so its host and folder cannot change. Quit it, or run "
+                f"`antline down {team.name}`, and then run this again."
+            )
 
 
 def _check(home: Home, team: Team) -> None:

@@ -57,13 +57,15 @@ def _end_processes(home: Home, team: Team, hosts: set[psutil.Process]) -> None:
 
 
 def _stop_unused_node(home: Home, team: Team) -> bool:
-    """Stop a node that was started on demand, unless it has a session or another's mail to take."""
+    """Stop a node that was started on demand, unless it has a fleet, a session or mail to carry."""
     status, node = call_running(home, "status"), _node(home)
-    in_use = status["other_sessions"] or any(
-        agent["sessions"] or (agent["offline"] == "keep" and agent["name"] not in team.members)
+    has_work = any(
+        agent["sessions"]
+        or agent["queued"]
+        or (agent["offline"] == "keep" and agent["name"] not in team.members)
         for agent in status["agents"]
     )
-    if in_use:
+    if has_work or status["other_sessions"] or status["fleet"]:
         return False
     ending = _hub(home)
     processes.signal(ending, psutil.Process.terminate)
