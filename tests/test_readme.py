@@ -46,6 +46,7 @@ def test_the_team_starts_takes_a_task_and_stops(site):
     shop.terminal(*task)
     assert lead.sees("> Sound.") and lead.sees("> Fine.")
     assert "me → lead" in shop.cli(*report).stdout
+    shop.tmux("-L", "desk", "kill-server")  # The terminal in which the task was typed.
     shop.cli(*down)
     until(lambda: not shop.processes())
 
