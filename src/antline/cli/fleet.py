@@ -3,7 +3,8 @@
 import shutil
 import socket
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,10 +17,10 @@ from antline import configure, settings
 from antline.cli.output import complain, json_option, print_json, report, say
 from antline.cli.rich_output import print_table, working
 from antline.cli.status import conflict_text
-from antline.door.call import call
+from antline.door.call import call, call_running
 from antline.errors import (
-    AntlineError,
     InvalidInput,
+    NodeUnavailable,
     NotConfigured,
     NotFound,
     ServiceUnavailable,
@@ -27,14 +28,24 @@ from antline.errors import (
 )
 from antline.fleet import hosting, invite, server
 from antline.fleet.packets import HOST
-from antline.home import Home, remove_file
+from antline.home import Home, remove_file, write_atomically
 from antline.mesh.address import as_ip, is_loopback, is_off_limits
 from antline.shell import require_person
 
 JOIN_S = 30  # Each of an invite's addresses may have to time out.
 RETRY_S = 2  # After a refusal. The server may be restarting for another invite.
 LOGIN_KEYS = "nats_url", "credentials", "tls_ca", "tls_cert", "tls_key", "member", "mail"
-name_option = click.option("--name", help="How the others see this machine. [default: host name]")
+
+
+def _check_name(context: click.Context, option: click.Parameter, name: str | None) -> str | None:
+    if name is not None and not settings.WIRE_NAME.fullmatch(name):
+        raise click.BadParameter("use up to 128 ASCII letters, digits, '_', '.', ':' or '-'.")
+    return name
+
+
+name_option = click.option(
+    "--name", callback=_check_name, help="How the others see this machine. [default: host name]"
+)
 
 
 @click.group("fleet")
@@ -60,7 +71,7 @@ def host(listen: str | None, name: str | None, as_json: bool) -> None:
     nearest = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(hosted.host, hosted.host)
     try:
         status = _join(home, hosted.invite(home, HOST, [nearest]), name)
-    except AntlineError:
+    except BaseException:
         if before:
             with hosting.editing(home) as hosted:
                 hosted.host, hosted.port = before.host, before.port
@@ -128,8 +139,8 @@ def leave(force: bool, as_json: bool) -> None:
     """Leave the fleet, and forget the keys that came from it."""
     require_person()
     home = Home()
-    hosted = hosting.load(home)
-    if not (hosted or settings.load(home.settings).fleet.nats_url):
+    hosted, login = hosting.load(home), settings.load(home.settings).fleet
+    if not (hosted or login.nats_url):
         raise NotConfigured("This machine is in no fleet.")
     if hosted and len(hosted.passwords) > 1 and not force:
         raise InvalidInput(
@@ -145,6 +156,8 @@ def leave(force: bool, as_json: bool) -> None:
         call(home, "fleet_forget")
     except ServiceUnavailable:
         text += " It could not be told, so its nodes still list this one's agents."
+    if login.member and not hosted:
+        text += f" Its invite works until `antline fleet remove {login.member}` on the host."
     _set_login(home, {})
     _stop_hosting(home)
     remove_file(home.resolve(invite.CERTIFICATE))
@@ -233,13 +246,11 @@ def _require_no_fleet(home: Home) -> None:
 
 def _join(home: Home, accepted: invite.Invite, name: str | None) -> dict[str, Any]:
     """Change the settings, and put them back unless the server lets us in."""
-    before = msgspec.structs.asdict(settings.load(home.settings).fleet)
-    _set_login(home, accepted.accept(home) | ({"name": name} if name else {}))
-    status = _settled(home)
-    if not status["connected"]:
-        _set_login(home, {key: before[key] for key in LOGIN_KEYS if before[key]})
-        call(home, "ping")
-        raise ServiceUnavailable(status["problem"])
+    with _undone_on_failure(home):
+        _set_login(home, accepted.accept(home) | ({"name": name} if name else {}))
+        status = _settled(home)
+        if not status["connected"]:
+            raise ServiceUnavailable(status["problem"])
     taken = {each["name"].lower() for each in status["nodes"] if not each["own"]}
     if status["name"].lower() in taken:  # The person here would have another's name, me.NODE.
         names = (f"{status['name']}-{number}" for number in count(2))
@@ -247,6 +258,28 @@ def _join(home: Home, accepted: invite.Invite, name: str | None) -> dict[str, An
             document["fleet"]["name"] = next(each for each in names if each.lower() not in taken)
         status = _settled(home)
     return status
+
+
+@contextmanager
+def _undone_on_failure(home: Home) -> Iterator[None]:
+    """Put [fleet] and the pinned certificate back after any error, and after Ctrl-C."""
+    pin = home.resolve(invite.CERTIFICATE)
+    pinned = pin.read_bytes() if pin.exists() else None
+    with configure.editing(home) as document:
+        before = document.get("fleet")
+    try:
+        yield
+    except BaseException:
+        if pinned:
+            write_atomically(pin, pinned)
+        else:
+            remove_file(pin)
+        with configure.editing(home) as document:
+            document.pop("fleet", None)
+            document.update({"fleet": before} if before else {})
+        with suppress(NodeUnavailable):
+            call_running(home, "ping")  # So that the node drops the login now.
+        raise
 
 
 def _set_login(home: Home, keys: dict[str, object]) -> None:

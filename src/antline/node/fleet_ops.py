@@ -34,6 +34,7 @@ async def fleet_forget(call: Call, request: Forget) -> list[str]:
     """Take a machine's agents out of the directory. With none named, it is this one that leaves."""
     node, pins = call.node, call.node.peers.pins
     await node.fleet.settled()
+    await node.fleet_receipts.abandon(request.machine)
     if request.machine:
         return await node.fleet_peers.erase(lambda x: request.machine in (x.member, x.node))
     for table in (pins.synced, pins.offered):

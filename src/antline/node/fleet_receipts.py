@@ -57,12 +57,24 @@ class Receipts:
                 continue
             if (row := self._ledger.get(seq)) and self._is_awaited(row):
                 sent = outcome.failure("expired", _EXPIRED)
-                if row.answered:
-                    sent = Outcome("delivered", "delivered")
-                elif connected_at > due:  # While we were away, a receipt may have expired too.
+                if connected_at > due:  # While we were away, a receipt may have expired too.
                     sent = sent.unconfirmed()
-                await self._settle(row, sent)
+                await self._give_up(row, sent)
             self.awaited.pop(seq, None)
+
+    async def abandon(self, machine: str | None) -> None:
+        """Expect no more receipts from a member or node that is shut out, or else from any."""
+        cause = "its machine was shut out" if machine else "this machine left the fleet"
+        for row in map(self._ledger.get, list(self.awaited)):
+            if row and self._is_awaited(row) and (not machine or self._is_at(row, machine)):
+                await self._give_up(row, outcome.failure("unconfirmed", cause))
+
+    def _is_at(self, row: Message, machine: str) -> bool:
+        peer = self._peers.get(row.recipient)
+        return machine in (packets.address_in(peer.url if peer else None) or ())
+
+    async def _give_up(self, row: Message, sent: Outcome) -> None:
+        await self._settle(row, Outcome("delivered", "delivered") if row.answered else sent)
 
     def _read(self, member: str, receipt: Receipt, row: Message) -> Outcome | None:
         """None unless it comes from the message's recipient."""
