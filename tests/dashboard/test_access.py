@@ -171,3 +171,9 @@ def test_a_program_that_takes_the_port_meanwhile_is_told_nothing_and_not_believe
     stored = page.evaluate("() => JSON.stringify([localStorage, sessionStorage, location.href])")
     assert secret not in stored + str(heard)
     assert "Authorization" not in str(heard) and "Cookie" not in str(heard)
+
+
+@pytest.mark.parametrize("left", [b"", b'{"port": 1, "secret": "\xff", "folders": []}'])
+def test_a_damaged_record_of_the_last_page_does_not_keep_the_node_from_starting(site, left):
+    (site.home.path / "dashboard.json").write_bytes(left)
+    assert site.start().call("status")["running"]

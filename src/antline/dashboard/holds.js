@@ -24,13 +24,14 @@ const FIXES = {
   "wake-budget": () => "It starts a turn once `wake_budget_s` has passed. A task does so at once.",
   "cannot-wake": () => "It has to ask for its mail, or be prompted in its own session.",
   "no-session": ({ to }) => `Start it: \`antline run ${to} -- HOST\`.`,
+  "in-fleet": () => "Start that machine, and antline on it.",
   removed: ({ to }) => `\`antline agent add ${to}\` brings it back, with this mail.`,
 };
 
 /** What would release a message that is held: `text`, and any `button`. Otherwise null. */
 export function remedy(message, { status }) {
   const { state, to } = message;
-  const reason = state === "stored" ? "no-session" : message.reason;
+  const reason = message.reason ?? (state === "stored" && "no-session");
   if (!["pending", "delivered", "stored"].includes(state) || !Object.hasOwn(FIXES, reason)) {
     return null;
   }

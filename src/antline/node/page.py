@@ -88,7 +88,7 @@ class Page:
 
     async def open_old_port(self) -> None:
         """Wait there for the pages of the last node, unless another program has the port."""
-        with suppress(OSError, msgspec.DecodeError):
+        with suppress(OSError, ValueError):
             last = msgspec.json.decode(self._file.read_bytes(), type=_Record)
             self.folders.update(map(Path, last.folders))
             app = web.Application(client_max_size=1024)
