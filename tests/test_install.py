@@ -36,7 +36,7 @@ def test_the_demo_runs_from_a_clean_install(tmp_path, source):
     home = tmp_path / "user"
     env = scrubbed_environment(home) | {"PYTHONUTF8": "1"}
     shown = run(shutil.which("antline", path=venv / SCRIPTS), "demo", env=env, cwd=home)
-    for event in ("no API key", "lead was woken", "has claimed it", "Stalled (silent)"):
+    for event in ("no API key", "w1 was woken", "has claimed it", "Stalled (silent)"):
         assert event in shown
     assert [path.name for path in home.rglob("*")] == ["tmp"]
     commands = (" ".join(each.info["cmdline"] or ()) for each in psutil.process_iter(["cmdline"]))
