@@ -27,6 +27,7 @@ STEPS = 8  # In a turn.
 TURNS = 25
 WAKES = 20
 HOOKED = {"claude": "skills/antline/.mcp.json", "codex": "config.toml"}  # What names our server.
+RELAYED = (*HOOKED, "qwen")
 
 
 def step_ms(requests):
@@ -139,6 +140,7 @@ def measure(name, new_site):
             f"an empty hook: {floor[0]:.1f} ms",
             step / floor[0],
         )
+    if name in RELAYED:
         relay, hub = relay_megabytes(hosts[0]), megabytes(published(site.home).pid)
         shared = f"the shared hub: {hub:.0f} MB"
         show(f"{name}: its relay", f"{relay:.1f} MB", shared, relay / hub, "at most 30 MB")

@@ -16,7 +16,7 @@ from tests.rigs.site import Site
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-SLOW_TO_START = ("opencode",)
+SLOW_TO_START = ("opencode", "qwen")
 SHARED_SUITES = ("test_delivery.py", "test_signals.py", "test_hosts.py")
 
 

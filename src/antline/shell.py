@@ -9,7 +9,7 @@ import os
 from antline.errors import NotAllowed
 
 MARK = "ANTLINE_INSIDE"
-NO_AGENT = "-"  # The mark's value when only the session can say which agent this is.
+NO_AGENT = "-"  # How the mark begins when only the session can say which agent this is.
 # Where hosts name the session to its commands. The node ignores an id that is no session's.
 SESSION_VARIABLES = tuple(x for x in os.environ if x.endswith(("_SESSION_ID", "_THREAD_ID")))
 
@@ -26,7 +26,8 @@ def whereabouts() -> dict[str, object]:
     if not in_agents_shell():
         return {}
     sessions = [os.environ[name] for name in SESSION_VARIABLES if name in os.environ]
-    return {"inside": {"agent": os.environ[MARK], "sessions": sessions}}
+    agent = NO_AGENT if os.environ[MARK].startswith(NO_AGENT) else os.environ[MARK]
+    return {"inside": {"agent": agent, "sessions": sessions}}
 
 
 def require_person() -> None:

@@ -53,6 +53,11 @@ def stalls(site, question, cause):
     until(lambda: fate(site, question) == ("stalled", cause))
 
 
+def with_mail_kept(host, gate):
+    """Answers that reach `gate` with the mail confirmed. Until then, Qwen Code may take it back."""
+    return [another_step(), gate] if host == "qwen" else [gate]
+
+
 def too_many_requests(request):
     raise Refusal("Slow down.", 429)
 
@@ -87,7 +92,7 @@ def test_an_answer_costs_nothing_more_and_plain_text_one_reminder(host, ada, sit
     assert question in reminded.news
     until(lambda: any(json.dumps(words) in each for each in site.inbox("lily")))
 
-    ada.plan(working := Gate())
+    ada.plan(*with_mail_kept(host, working := Gate()))
     question = ask(site, "And the host?")
     working.wait()
     if host != "pydantic-ai":  # It has no history until its run ends, so it confirms only then.
@@ -138,17 +143,18 @@ def test_an_interrupt_holds_queued_mail_until_the_person_speaks(ada, site):
 
 
 @on_hosts_with("stop", among=TERMINALS)
-def test_an_interrupt_while_the_node_is_down_still_holds(ada, site):
-    ada.plan(working := Gate())
+def test_an_interrupt_while_the_node_is_down_still_holds(host, ada, site):
+    ada.plan(*with_mail_kept(host, working := Gate()))
     question = ask(site)
     working.wait()
+    asked = len(ada.requests())
     until(lambda: not site.inbox("ada"))
     site.stop()
     ada.interrupt()
     until(lambda: "esc to interrupt" not in ada.screen())
     site.start()
     stalls(site, question, "stopped")
-    assert (site.status("ada")["state"], len(ada.requests())) == ("stopped", 2)
+    assert (site.status("ada")["state"], len(ada.requests())) == ("stopped", asked)
 
 
 @on_hosts_with("prompt")

@@ -12,7 +12,7 @@ from tests.rigs.waiting import missing
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="The stand-ins are shell scripts.")
 TOO_OLD = {"dsh": "0.1.4-rc.1", "claude": "2.1.99 (Claude Code)", "codex": "codex-cli 0.160.1"}
-TOO_OLD |= {"pi": "0.73.1", "opencode": "1.19.5"}
+TOO_OLD |= {"pi": "0.73.1", "opencode": "1.19.5", "qwen": "0.23.0"}
 
 
 def stand_in(site, host, says):

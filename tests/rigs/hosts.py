@@ -8,6 +8,7 @@ from tests.rigs.dsh import DshRig
 from tests.rigs.opencode import OpenCodeRig
 from tests.rigs.pi import PiRig
 from tests.rigs.pydantic_ai import PydanticRig
+from tests.rigs.qwen import QwenRig
 from tests.rigs.waiting import until
 
 
@@ -49,6 +50,7 @@ HOSTS = {
     "codex": CodexRig,
     "pi": PiRig,
     "opencode": OpenCodeRig,
+    "qwen": QwenRig,
     "pydantic-ai": partial(OneSession, PydanticRig),
 }
 

@@ -17,6 +17,7 @@ from tests.rigs.codex import CodexRig
 from tests.rigs.dsh import DshRig
 from tests.rigs.opencode import OpenCodeRig
 from tests.rigs.pi import PiRig
+from tests.rigs.qwen import QwenRig
 from tests.rigs.site import has_ended
 from tests.rigs.waiting import program, until
 
@@ -26,6 +27,7 @@ RIGS = {
     "dsh": DshRig,
     "pi": PiRig,
     "opencode": OpenCodeRig,
+    "qwen": QwenRig,
 }
 
 

@@ -13,6 +13,7 @@ MODULES = {
     "codex": "codex",
     "pi": "pi",
     "opencode": "opencode",
+    "qwen": "qwen_code",
 }
 
 

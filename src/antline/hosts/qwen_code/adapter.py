@@ -1,0 +1,261 @@
+"""Qwen Code's hooks, told to the node as sessions, steps and turns.
+
+A wake is a ring in its input file, which runs our prompt hook as a typed prompt would. Its socket
+for peers will not do: that runs no hook, and repeats a failed request without pause or end.
+"""
+
+import asyncio
+import json
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from antline.door.link import Link
+from antline.door.session import Ending
+from antline.home import Home, private_opener, stamp
+from antline.hosts.hooked import HOOK_TIMEOUT_S
+from antline.hosts.hooked.adapter import Adapter, HostProcess, check_edit, hook_output
+from antline.hosts.hooked.conversation import Conversation
+from antline.hosts.hooked.history import Json
+from antline.hosts.mcp_stdio import McpResult, Streams
+from antline.hosts.qwen_code import hook_server, settings
+from antline.hosts.qwen_code.transcript import RING, Transcript, is_ring
+
+OVERDUE_S = 8  # For an idle Qwen Code to take up a ring.
+OVERDUE = "Qwen Code has not taken up a wake: a dialog is open, or it has another input file"
+NO_LAUNCHER = "Qwen Code was not started by its own launcher, so its hooks cannot reach antline"
+ESCAPES = (
+    "In [mesh] and [field] text, &lt; and &gt; stand for < and >. "
+    "mesh_inbox with a message's id gives it exactly."
+)
+_EDITS = {"write_file": "file_path", "edit": "file_path", "notebook_edit": "notebook_path"}
+# These are the root's, whatever subagent they name.
+_ROOT_ONLY = ("SessionStart", "UserPromptSubmit", "Stop", "StopFailure", "Notification")
+_OUR_TOOLS = "mcp__antline__"
+
+
+async def serve(home: Home, process: HostProcess, relay: Streams) -> None:
+    stem = settings.folder(home) / process.environment.get(settings.LAUNCHER, str(process.pid))
+    address, rings = stem.with_suffix(".hooks"), stem.with_suffix(".rings")
+    async with process.link(QwenCode.host, home) as link:
+        adapter = QwenCode(link, process, rings)
+        with closing(await hook_server.listen(address, adapter.on_hook)):
+            published = stamp(address)
+            try:
+                await adapter.serve(relay)
+            finally:
+                if stamp(address) == published:  # Or Qwen Code has started its server anew.
+                    address.unlink()
+                    rings.unlink(missing_ok=True)
+
+
+class QwenCode(Adapter):
+    """Serves one terminal: its root session, which /clear replaces, and subagents."""
+
+    host = "qwen"
+
+    def __init__(self, link: Link, process: HostProcess, rings: Path) -> None:
+        super().__init__(link, process, process.environment.get("ANTLINE_AGENT") or None)
+        self._rings = rings
+        self._project = Path(process.environment.get("QWEN_CODE_PROJECT_DIR", ""))
+        self._root_id = process.environment.get("QWEN_CODE_SESSION_ID", "")
+        self._fault = None if settings.LAUNCHER in process.environment else NO_LAUNCHER
+        self._opening = asyncio.Lock()
+        self._callers: dict[str, Conversation] = {}  # By a tool call about to be made.
+        self._background: set[str] = set()  # Subagents that outlive the root's turn.
+        self._stepped = ""  # When the hook of the root's latest step was fired.
+        self._overdue: asyncio.Task[None] | None = None  # While a ring is out.
+
+    async def prepare(self) -> None:
+        await super().prepare()
+        self.instructions = ESCAPES  # Qwen Code may add them a turn late, so a step has the rest.
+
+    async def watch_host(self) -> None:
+        await self.listed.wait()  # Until then, a woken model would have no tools to answer with.
+        if self.process.reconnecting:  # The environment has only the first session's id.
+            self._root_id = self._record().get("sessionId", self._root_id)
+        await self._root(self._root_id)
+
+    def may_be(self, session_id: str) -> bool:
+        return session_id == self._root_id
+
+    async def _call(self, name: str, arguments: Json, meta: Json) -> McpResult:
+        """No hook calls a tool here, and only the hook before a call says whose it is."""
+        announced = self._callers.pop(_key(_OUR_TOOLS + name, arguments), None)
+        return await (announced or await self._root(self._root_id)).tool(name, arguments)
+
+    async def on_hook(self, event: Json) -> Json:
+        name = event["name"] = event["hook_event_name"]
+        if name in ("Notification", "StopFailure") and (
+            event["timestamp"] < self._stepped or event["session_id"] != self._root_id
+        ):
+            return {}  # Qwen Code does not wait for these, and has gone on.
+        conversation = root = await self._root(event["session_id"])
+        root.watch()  # It counts the tokens of subagents and compactions too.
+        if name not in _ROOT_ONLY and (subagent := event.get("agent_id")):
+            if name in ("SubagentStop", "PostCompact"):
+                return await self._of_subagent(subagent, name)
+            conversation = await self._subagent(subagent)
+        if name in ("PermissionRequest", "PreToolUse"):  # The second follows the person's answer.
+            await conversation.session.set_blocked(name == "PermissionRequest")
+            return await self._before_tool(event, conversation) if name == "PreToolUse" else {}
+        if event.get("notification_type") == "idle_prompt":
+            await self._rests(root)
+        async with conversation.lock:
+            return await self._on(event, conversation)
+
+    async def _on(self, event: Json, conversation: Conversation) -> Json:
+        match event["name"]:
+            case "UserPromptSubmit" if is_ring(event["prompt"]):
+                await self._withdraw_ring(conversation)
+                await self._step(event, conversation, new_turn=True, woken=True)
+                if not conversation.running:
+                    notices = hook_output(event, conversation).get("systemMessage")
+                    return {"decision": "block", "reason": notices or "antline: no mail after all."}
+            case "UserPromptSubmit" if event["prompt"]:  # It is empty after each tool's result.
+                await self._withdraw_ring(conversation)
+                typed = "submitted_prompt" in event
+                by_person = typed and self._has_keyboard()
+                await self._step(event, conversation, new_turn=typed, by_person=by_person)
+            case "PostToolBatch" if all(x["status"] == "cancelled" for x in event["tool_calls"]):
+                return {}  # No request follows.
+            case "PostToolBatch":
+                await self._step(event, conversation)
+            case "SubagentStart":
+                await self._step(event, conversation)
+                return {}  # No model would be given its text, which so waits for the next hook.
+            case "PostCompact":
+                conversation.session.forget()
+            case "StopFailure":
+                conversation.answered()  # The prompt of a failed turn stays in the history.
+                conversation.end_turn(Ending("error", event.get("error_details") or event["error"]))
+            case "Stop":  # The turn ends when Qwen Code rests, as another hook may have it go on.
+                conversation.answered(event["last_assistant_message"])
+                tasks = event.get("background_tasks", ())
+                self._background = {each["id"] for each in tasks if each["status"] == "running"}
+                return hook_output(event, conversation)  # The one hook whose notices are shown.
+        if not (text := conversation.hand_over()):
+            return {}
+        return {"hookSpecificOutput": {"hookEventName": event["name"], "additionalContext": text}}
+
+    async def _step(
+        self, event: Json, conversation: Conversation, *, new_turn: bool = False, **how: bool
+    ) -> None:
+        """Qwen Code may give two turns one id, so a turn is named by when it began."""
+        goes_on = conversation.running and not new_turn
+        await conversation.step((goes_on and conversation.turn) or event["timestamp"], **how)
+        conversation.history.turn = conversation.turn
+        if conversation.session.id == self._root_id:
+            self._stepped = event["timestamp"]
+
+    async def _before_tool(self, event: Json, conversation: Conversation) -> Json:
+        tool, arguments = event["tool_name"], event["tool_input"]
+        if tool.startswith(_OUR_TOOLS):
+            self._callers[_key(tool, arguments)] = conversation
+        elif path := arguments.get(_EDITS.get(tool)):
+            return await check_edit(conversation, [path])
+        return {}
+
+    async def _rests(self, root: Conversation) -> None:
+        """Nothing else tells of an interrupt, nor of the subagents that it ends."""
+        root.tasks.spawn(self._end_turn(root, self._stepped))
+        if self._overdue and self._overdue.done():  # One more try, as the cause may have gone.
+            await self._withdraw_ring(root)
+        for subagent in self.conversations.keys() - self._background - {self._root_id}:
+            await self.close(subagent)
+
+    async def _end_turn(self, root: Conversation, stepped: str) -> None:
+        """After a failed request, only a late hook tells an error from Esc between retries."""
+        root.catch_up()
+        assert isinstance(root.history, Transcript)
+        if root.history.failed and not root.ending:
+            await asyncio.sleep(HOOK_TIMEOUT_S)
+        if stepped == self._stepped:
+            root.end_turn(otherwise=Ending("interrupted"))
+
+    async def _root(self, session_id: str) -> Conversation:
+        """Open the session if it is new. The old one closes after that, so no mail is refused."""
+        async with self._opening:
+            if session_id not in self.conversations:
+                ended, self._root_id, self._overdue = list(self.conversations), session_id, None
+                transcript = Transcript(self._project / "chats" / f"{session_id}.jsonl")
+                if ended:  # It may be a branch, with a copy of requests that have been counted.
+                    transcript.since = time.time()
+                await self.open(
+                    session_id,
+                    transcript,
+                    agent=self.agent,
+                    created=time.time() if ended else self.process.started,
+                    cannot_wake=self._fault,
+                    on_wake=self._ring,
+                    on_idle=self._show_notices,
+                    on_notice=self._show_notices,
+                )
+                for each in reversed(ended):
+                    await self.close(each)
+            return self.conversations[session_id]
+
+    async def _subagent(self, agent_id: str) -> Conversation:
+        async with self._opening:
+            if agent_id not in self.conversations:
+                path = self._project / "subagents" / self._root_id / f"agent-{agent_id}.jsonl"
+                await self.open(
+                    agent_id,
+                    Transcript(path),
+                    root=self._root_id,
+                    parent=_read(path.with_suffix(".meta.json")).get("parentAgentId"),
+                    label=f"{agent_id.rpartition('-')[0]}-{agent_id[-4:]}",
+                    on_wake=self._ring,
+                )
+            return self.conversations[agent_id]
+
+    async def _of_subagent(self, agent_id: str, event_name: str) -> Json:
+        if conversation := self.conversations.get(agent_id):
+            if event_name == "PostCompact":
+                conversation.session.forget()
+            else:
+                conversation.answered()
+                await self.close(agent_id)
+        return {}
+
+    def _show_notices(self) -> None:
+        """Only a hook can show them. So an idle session is rung, and its hook cancels the turn."""
+        root = self.conversations.get(self._root_id)
+        if root and root.notices and root.session.agent:
+            root.tasks.spawn(self._ring(root))
+
+    async def _ring(self, root: Conversation) -> None:
+        if not (root.running or self._overdue):
+            with open(self._rings, "a", opener=private_opener) as file:
+                # The time has Qwen Code see that an emptied file was written again.
+                print(json.dumps({"at": time.time(), "type": "submit", "text": RING}), file=file)
+            self._overdue = root.tasks.spawn(self._report_overdue(root))
+
+    async def _report_overdue(self, root: Conversation) -> None:
+        await asyncio.sleep(OVERDUE_S)
+        await root.session.open(cannot_wake=OVERDUE)
+
+    async def _withdraw_ring(self, root: Conversation) -> None:
+        """If Qwen Code read a ring during a turn, it would pass it on to the model."""
+        overdue, self._overdue = self._overdue, None
+        if overdue:
+            self._rings.write_bytes(b"")
+            overdue.cancel()
+            await root.session.open(cannot_wake=self._fault)
+
+    def _has_keyboard(self) -> bool:
+        return bool(self._record().get("kind") == "tui")
+
+    def _record(self) -> Json:
+        """What Qwen Code says of itself, in the file by which its peers find it."""
+        return _read(Path(self.process.folder, "sessions", f"{self.process.pid}.json"))
+
+
+def _key(tool: str, arguments: Json) -> str:
+    return json.dumps([tool, arguments], sort_keys=True)
+
+
+def _read(path: Path) -> Json:
+    with suppress(OSError, ValueError):
+        return dict(json.loads(path.read_bytes()))
+    return {}
