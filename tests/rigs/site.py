@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import sqlite3
 import subprocess
 import time
@@ -20,6 +21,9 @@ from antline.mesh import vault
 from antline.mesh.identity import Peer
 from antline.mesh.keys import agent_key, sign
 from tests.rigs.waiting import free_port, until
+
+# Python's own loop logs this when a connection comes just as a server closes. It is only dropped.
+ACCEPTED_WHILE_CLOSING = re.compile(r"Traceback.*\n(?:  .*\n)*? +assert self._sockets is not None")
 
 
 class Site:
@@ -107,7 +111,7 @@ class Site:
         if is_running(self.home):
             self.kill()
         log = self.home.log.read_text(encoding="utf-8") if self.home.log.is_file() else ""
-        assert "Traceback" not in log, log
+        assert "Traceback" not in ACCEPTED_WHILE_CLOSING.sub("", log), log
 
     # Commands.
 
