@@ -101,7 +101,9 @@ def test_nothing_that_an_agent_runs_in_its_pane_passes_for_the_person(shop):
     ]
     # The same again at a terminal, in a tmux shell.
     (shop.folder / "try.sh").write_text("".join(f"{each}\necho $? >> $1\n" for each in attempts))
-    both = shell("tmux new-session -d 'sh try.sh tmux.txt'; sh try.sh shell.txt")
+    # A host may end what a command leaves running, so the command waits for its tmux.
+    in_tmux = "tmux new-session -d 'sh try.sh tmux.txt; tmux wait-for -S over' \\; wait-for over"
+    both = shell(f"sh try.sh shell.txt; {in_tmux}")
     dsh.plans.default = lambda request: both if "> Try." in request.news else "Done."
     shop.up("a=dsh")
     site.send("me", "a", "Try.")
