@@ -8,16 +8,6 @@ from antline import configure
 from antline.node import follow_up
 
 
-@pytest.fixture
-async def lead(team):
-    return await team.open("lead")
-
-
-@pytest.fixture
-async def w1(team):
-    return await team.open("w1")
-
-
 async def test_leaving_out_the_ref_of_a_closed_thread_starts_a_new_one(team, lead, w1):
     await team.ask(lead, "w1")
     await w1.wake()

@@ -7,16 +7,6 @@ import pytest
 from antline import configure
 
 
-@pytest.fixture
-async def lead(team):
-    return await team.open("lead")
-
-
-@pytest.fixture
-async def w1(team):
-    return await team.open("w1")
-
-
 async def waiting(team, host, to):
     """Start a wait, and return once its question has arrived."""
     task = asyncio.create_task(team.send(host, to, "Well?", reply="yes", wait=60))

@@ -132,7 +132,8 @@ class SessionState:
         self.id = facts.session
         self.facts = facts
         self.created = facts.created or now
-        self.is_root = facts.root in (None, "", self.id)
+        self.root_id = facts.root or self.id
+        self.is_root = self.root_id == self.id
         self.root = self  # Whose allowance it spends.
         self.phase = Phase.IDLE if facts.turns else Phase.PASSIVE
         self.deadline: Deadline | None = None

@@ -41,7 +41,7 @@ class OpenSession:
         self.connection = connection
         self.state = state
         self.id = state.id
-        self.root_id = state.facts.root or state.id
+        self.root_id = state.root_id
         self.cwd = Path(state.facts.cwd)
         self.workspace = workspace_of(self.cwd)
         self.owner = Agent()  # The machine that it lives in.

@@ -208,7 +208,7 @@ class Outbox:
         self, envelope: Envelope, to: str, session: SessionState | None, parents: Sequence[Message]
     ) -> Message:
         row = envelope.as_row(self._ledger.next_seq(), time.time(), "out", to, "sending")
-        row.origin = (session.facts.root or session.id) if session else None
+        row.origin = session.root_id if session else None
         row.thread = envelope.ref and history.thread_of(parents, envelope.ref)
         return row
 
@@ -248,8 +248,6 @@ def _with_sessions(
         return replace(
             envelope, session=session or parent.from_session, from_session=parent.session
         )
-    return (
-        replace(envelope, session=session)
-        if session and peer.platform in KNOWS_SESSIONS
-        else envelope
-    )
+    if session and peer.platform in KNOWS_SESSIONS:
+        return replace(envelope, session=session)
+    return envelope
