@@ -3,6 +3,7 @@
 import ipaddress
 import re
 import tomllib
+from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_type_hints
 from urllib.parse import urlsplit
@@ -200,6 +201,7 @@ def load(path: Path) -> Settings:
     return parse(read_text(path), path)
 
 
+@lru_cache(maxsize=1)  # One command asks several times, and the file grows with each agent.
 def parse(text: str, path: Path) -> Settings:
     try:
         document = tomllib.loads(text)

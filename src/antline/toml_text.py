@@ -35,18 +35,34 @@ def rewrite(text: str, settings: Table, mark: str = "") -> str:
     A table must stay a table or go. An array of tables can lose entries, and gain them at its
     end. What is added gets the comment `mark`, and a marked table goes once it is empty.
     """
-    newline = "\r\n" if "\r\n" in text else "\n"
+    newline = _newline(text)
     statements = _changed(newline + text, settings, mark)
     present = tomllib.loads("".join(each.text for each in statements))
     for table, is_entry, values in _missing(present, settings):
         _add(statements, table, is_entry, values, newline, mark)
-    return "".join(each.text for each in statements).partition("\n")[2]
+    return _joined(statements)
+
+
+def append(text: str, table: Keys, values: Table) -> str:
+    """Return `text` with one more table at its end, as `rewrite` would, but without parsing it."""
+    newline, body = _newline(text), text.rstrip()
+    statements = [_Statement(newline + body), _Statement(text[len(body) :])]
+    _add(statements, table, False, values, newline, "")
+    return _joined(statements)
 
 
 def inline(value: object) -> str:
     holder = tomlkit.array()  # What an array holds is written on one line.
     holder.append(value)
     return holder.as_string()[1:-1]
+
+
+def _newline(text: str) -> str:
+    return "\r\n" if "\r\n" in text else "\n"
+
+
+def _joined(statements: list[_Statement]) -> str:
+    return "".join(each.text for each in statements).partition("\n")[2]
 
 
 def _statements(text: str) -> Iterator[_Statement]:

@@ -3,13 +3,13 @@
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import click
 
 from antline.cli import since
-from antline.cli.output import complain, json_option, print_json, say
+from antline.cli.output import complain, json_option, print_json, print_json_list, say
 from antline.door.call import call, call_running
 from antline.errors import NodeUnavailable
 from antline.home import Home
@@ -21,6 +21,7 @@ _COLOURS = dict.fromkeys(("failed", "unconfirmed", "set-aside", "stalled"), "red
 _COLOURS |= dict.fromkeys(("pending", "stored", "sending", "queued", "cancelled", "open"), "yellow")
 FOLLOWED = 200  # The latest messages, whose changes of state `log --follow` shows too.
 BATCH, MOST = 2000, 10_000
+PAGE_CHARS = 1_000_000  # Of bodies, held at one time.
 LINE = 200  # Characters of a body in `log`.
 BREATH_S = 0.1  # Between two looks, so that following a busy node costs it little.
 RECONNECT_S = 0.5
@@ -37,10 +38,17 @@ def inbox_command(name: str, clear: bool, as_json: bool) -> None:
         require_person()
         if name.lower() != "me" or any(x["name"] == "me" for x in call(home, "status")["agents"]):
             raise click.UsageError("--clear is for your own mail. `cancel` discards an agent's.")
-    messages = call(home, "inbox", agent=name)
-    _show(messages, f"No mail is waiting for {name}.", as_json)
+    read: list[int] = []
+
+    def waiting() -> Iterator[Message]:
+        after = 0
+        while page := call(home, "inbox", agent=name, after=after, page_chars=PAGE_CHARS):
+            read.extend(x["seq"] for x in page if x["question"] not in ("open", "stalled"))
+            yield from page
+            after = page[-1]["seq"]
+
+    _show(waiting(), f"No mail is waiting for {name}.", as_json)
     if clear:
-        read = [x["seq"] for x in messages if x["question"] not in ("open", "stalled")]
         call(home, "receipt", receipts=read)
 
 
@@ -78,14 +86,22 @@ def log_command(
                     _render(message, _excerpt(message, words)) if is_new else _update(message)
                 )
         return
-    messages = call(home, "log", timeout=None, limit=min(limit + 1, MOST), **filters)
+    limits = {"limit": min(limit + 1, MOST), "body_chars": 10 * LINE}
+    messages = call(home, "log", timeout=None, **limits, **filters)
     if_none = "No messages yet. `antline send` sends one."
     if any(filters.values()):
         is_narrowed = age_s is not None or any(texts.values())
         if_none = "No message matches." if is_narrowed else "No question is open."
         if len(messages) > limit:
             complain(f"These are the latest {limit}, and there are more. -n shows more.")
-    _show(messages[-limit:], if_none, as_json, words)
+    shown = messages[-limit:]
+    _show(_whole(home, shown) if as_json or words else shown, if_none, as_json, words)
+
+
+def _whole(home: Home, messages: Iterable[Message]) -> Iterator[Message]:
+    """Fetch the rest of each body only when its turn comes."""
+    for message in messages:
+        yield from call(home, "log", seqs=[message["seq"]]) if "clipped" in message else [message]
 
 
 def _follow(home: Home, limit: int, filters: Mapping[str, Any]) -> Iterator[tuple[Message, bool]]:
@@ -106,9 +122,9 @@ def _follow(home: Home, limit: int, filters: Mapping[str, Any]) -> Iterator[tupl
             if len(new) < BATCH:
                 time.sleep(BREATH_S)
                 version = call_running(home, "changes", timeout=None, after=version)["version"]
-            known = call_running(home, "log", seqs=list(shown))
+            known = call_running(home, "log", seqs=list(shown), body_chars=1)
             # A filter that passes nothing need not look at the same messages again.
-            newest = [each["seq"] for each in call_running(home, "log", limit=1)]
+            newest = [each["seq"] for each in call_running(home, "log", limit=1, body_chars=1)]
             new = call_running(home, "log", timeout=None, after=last, limit=BATCH, **filters)
             if len(new) < BATCH:
                 last = max([last, *newest])
@@ -126,17 +142,21 @@ def _wait_for_a_node(home: Home) -> None:
 
 
 def _show(
-    messages: list[Message], if_none: str, as_json: bool, words: Sequence[str] | None = None
+    messages: Iterable[Message], if_none: str, as_json: bool, words: Sequence[str] | None = None
 ) -> None:
-    """With `words`, even none, each body is cut to one line."""
+    """Print each as it comes. With `words`, even none, each body is cut to one line."""
     if as_json:
-        print_json(messages)
-    elif not messages:
+        print_json_list(messages)
+        return
+    number = 0
+    for number, message in enumerate(messages, 1):
+        if words is None:
+            gap = "\n" if number > 1 else ""
+            click.echo(gap + _render(message, message["body"].replace("\r\n", "\n")))
+        else:
+            click.echo(_render(message, _excerpt(message, words)))
+    if not number:
         say(if_none)
-    elif words is None:
-        click.echo("\n\n".join(_render(x, x["body"].replace("\r\n", "\n")) for x in messages))
-    else:
-        click.echo("\n".join(_render(x, _excerpt(x, words)) for x in messages))
 
 
 def _excerpt(message: Message, words: Sequence[str]) -> str:

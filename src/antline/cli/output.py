@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -26,6 +27,15 @@ def complain(text: str) -> None:
 
 def print_json(data: object, *, indent: int | None = 2) -> None:
     print(json.dumps(data, indent=indent), flush=True)
+
+
+def print_json_list(items: Iterable[object]) -> None:
+    """As `print_json` would, but holding only one item at a time."""
+    before = "["
+    for item in items:
+        print(before + json.dumps([item], indent=2)[1:-2], end="")
+        before = ","
+    print("[]" if before == "[" else "\n]", flush=True)
 
 
 def report(data: object, text: str, as_json: bool) -> None:

@@ -1,5 +1,7 @@
 """antline prune"""
 
+import os
+
 import click
 
 from antline.cli.output import json_option, report
@@ -15,7 +17,10 @@ from antline.text import count
 )
 @json_option
 def prune_command(days: float, as_json: bool) -> None:
-    """Forget old messages. Pending mail stays, and a replay is still known for one."""
+    """Forget old messages, and the traces of this folder's ended sessions.
+
+    Pending mail stays, as does a trace that never expires. A replay is still known for one.
+    """
     with working("Pruning"):
-        data = call(Home(), "prune", timeout=None, older_than_s=days * 86_400)
+        data = call(Home(), "prune", timeout=None, older_than_s=days * 86_400, cwd=os.getcwd())
     report(data, f"Forgot {count(data['pruned'], 'message')} older than {days:g} days.", as_json)

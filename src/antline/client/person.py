@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from typing import Any
 
 from antline.client.receiver import Receiver
@@ -11,11 +12,13 @@ from antline.door.session import Session
 from antline.errors import NodeUnavailable
 from antline.settings import ME
 
+PAGE_CHARS = 1_000_000  # Of bodies, held at one time.
+
 
 class _Commands(Session):
     async def open(self, **facts: object) -> None:
         """Raises NotFound if a peer has taken the name."""
-        await self.link.call("inbox", agent=ME)
+        await self.link.call("inbox", agent=ME, page_chars=1)
         self.agent = ME
 
     def _caller(self, tool: str, options: Json) -> Json:
@@ -30,12 +33,14 @@ class PersonReceiver(Receiver):
 
     async def mail(self, timeout: float | None) -> AsyncGenerator[Message]:
         """What waits, and then each new message, once."""
-        newest = await self.link.call("log", limit=1)
-        waiting = await self.link.call("inbox", agent=ME)
-        read_to = max((row["seq"] for row in (*newest, *waiting)), default=0)
+        page, read_to = await self._page(0), 0
         while not self._closed.is_set():
-            for message in _messages(waiting):
+            for message in page:
+                read_to = message.receipt
                 yield message
+            with suppress(NodeUnavailable):  # Even a timeout of 0 gets all that is waiting.
+                if not self._closed.is_set() and (page := await self._page(read_to)):
+                    continue
             arrival = asyncio.create_task(self._mail_after(read_to))
             closing = asyncio.create_task(self._closed.wait())
             try:
@@ -47,29 +52,34 @@ class PersonReceiver(Receiver):
                 closing.cancel()
             if arrival not in done:
                 return
-            waiting = arrival.result()
-            read_to = waiting[-1]["seq"]
+            page = arrival.result()
 
     async def inbox(self) -> AsyncGenerator[Message]:
-        for message in _messages(await self.link.call("inbox", agent=ME)):
-            yield message
+        read_to = 0
+        while page := await self._page(read_to):
+            for message in page:
+                yield message
+            read_to = page[-1].receipt
 
     async def confirm(self, message: Message) -> None:
         if message.reply != "yes":
             await super().confirm(message)
 
-    async def _mail_after(self, seq: int) -> list[dict[str, Any]]:
+    async def _mail_after(self, seq: int) -> list[Message]:
         version = -1
         while True:
             try:
                 version = (await self.link.call("changes", after=version))["version"]
-                while rows := await self.link.call("log", after=seq):
-                    if new := [x for x in rows if (x["to"], x["state"]) == (ME, "pending")]:
-                        return new
-                    seq = rows[-1]["seq"]
+                if page := await self._page(seq):
+                    return page
             except NodeUnavailable:
                 version = -1
                 await asyncio.sleep(RETRY_S[1])
+
+    async def _page(self, after: int) -> list[Message]:
+        return _messages(
+            await self.link.call("inbox", agent=ME, after=after, page_chars=PAGE_CHARS)
+        )
 
 
 def _messages(rows: list[dict[str, Any]]) -> list[Message]:

@@ -1,5 +1,6 @@
 """Where a project's mirrors are kept, and what they are called."""
 
+import fnmatch
 import hashlib
 import os
 import re
@@ -45,6 +46,13 @@ class MirrorFolder:
         if name != f"s_{root_id}.jsonl":  # Other ids have this name too.
             name = file_name("session", f"{root_id}-{_digest(root_id)[:16]}")
         return self.path / name
+
+    def session_names(self) -> list[str]:
+        """Of the sessions' files that are here."""
+        try:
+            return fnmatch.filter(os.listdir(self.path), "s_*.jsonl")
+        except OSError:
+            return []
 
     def open(self, scope: Scope, path: Path) -> Mirror:
         return Mirror(scope, path, self.project)

@@ -99,6 +99,21 @@ class Mirror(Board):
                 self._unsaved[trace.key] = trace
         return not self._unsaved or self._save()
 
+    def remove_if_spent(self, written_before: float = 0) -> None:
+        """Delete the file if it has no live trace, or is that old and has none that must stay.
+
+        Call `refresh` first. A file with a broken line is left for a person.
+        """
+        if not self._stamp or self.problem or self._unsaved:
+            return
+        is_old = self._stamp[2] < written_before * 1e9
+        if not all(is_old and trace.expires_at is not None for trace in self.traces.values()):
+            return
+        with suppress(OSError), self.locked_if_free() as is_free:
+            if is_free and not self._no_lock and stamp(self.path) == self._stamp:
+                self.path.unlink()
+                self._catch_up()
+
     def _save(self) -> bool:
         try:
             self._make_folder()

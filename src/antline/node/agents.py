@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from nacl.signing import SigningKey
 
@@ -31,7 +32,7 @@ class Agents(Mapping[str, Agent]):
         self._peers = peers
         self.tables: Mapping[str, AgentSettings] = {}
         self.signing_keys: dict[str, SigningKey] = {}
-        self._key_stamps: dict[str, Stamp] = {}
+        self._key_stamps: dict[str, tuple[Path, Stamp]] = {}
         self._home = home
         self._runner = runner
         self._ledger = ledger
@@ -111,7 +112,8 @@ class Agents(Mapping[str, Agent]):
             name: agent_key(self._home, name, tables[name].key_path) for name in stale
         }
         for name in stale:
-            self._key_stamps[name] = stamp(key_file(self._home, name, tables[name].key_path))
+            file = key_file(self._home, name, tables[name].key_path)
+            self._key_stamps[name] = file, stamp(file)
         before, self.tables = self.tables, tables
         if self.all_paused:
             for name in tables.keys() - self._ever.keys():
@@ -133,6 +135,9 @@ class Agents(Mapping[str, Agent]):
             for name, table in tables.items()
             if name not in self.tables
             or self.tables[name].key_path != table.key_path
-            or stamp(key_file(self._home, name, table.key_path))
-            not in (None, self._key_stamps[name])
+            or _has_changed(*self._key_stamps[name])
         ]
+
+
+def _has_changed(file: Path, known: Stamp) -> bool:
+    return stamp(file) not in (None, known)

@@ -1,10 +1,12 @@
 """Which boards enclose a session or a command."""
 
+import asyncio
+import math
 import os
 import secrets
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from weakref import WeakKeyDictionary, WeakValueDictionary
 
@@ -13,6 +15,7 @@ from antline.field.claim_file import ClaimFile
 from antline.field.folder import MirrorFolder
 from antline.field.local import LocalBoard
 from antline.field.mirror import Mirror
+from antline.field.trace import Trace
 from antline.field.view import EMPTY
 from antline.field.workspace import Worktree, is_public, workspace_of
 from antline.node.changes import Changes
@@ -22,6 +25,9 @@ from antline.node.fleet import Fleet
 from antline.node.presence import MAX_PRESENCE, Presence
 from antline.protocol.adapters import FieldText, Step
 from antline.settings import FieldSettings
+from antline.tasks import spawn
+
+SWEEP_EVERY_S = 3600  # At most, and only when a session ends.
 
 
 class Boards:
@@ -38,6 +44,7 @@ class Boards:
         self._of_session: WeakKeyDictionary[OpenSession, list[LocalBoard]] = WeakKeyDictionary()
         self._recent: deque[Board] = deque(maxlen=64)
         self._unsaved: set[Board] = set()
+        self._swept: dict[Path, float] = {}  # When each project's mirrors were last looked over.
 
     def configure(self, settings: FieldSettings) -> None:
         if settings.directory != self.settings.directory:
@@ -47,6 +54,15 @@ class Boards:
 
     def all(self) -> list[Board]:
         return self._fresh([*self._trees.values(), *self.workspaces.values()])
+
+    def all_claims(self) -> Iterator[tuple[Board, Trace]]:
+        """Those of the open workspaces, with their sessions', and of the fleet."""
+        for board in self._fresh(self.workspaces.values()):
+            yield from ((board, claim) for claim in board.all_claims())
+            if isinstance(board, LocalBoard):
+                for tree in _claim_trees(board, ()):
+                    tree.refresh_notes(time.time())
+                    yield from ((tree, claim) for claim in tree.all_claims())
 
     def of_session(self, session: OpenSession) -> list[Board]:
         """Its own board, its workspace's and any fleet's, up to date."""
@@ -60,17 +76,26 @@ class Boards:
         return self._fresh(self._of_session[session])
 
     def of_folder(self, cwd: Path, *, with_sessions: bool) -> list[Board]:
+        """The workspace's board and any fleet's, and if wanted those of the sessions kept there."""
         workspace, trees = self.workspace(workspace_of(cwd)), []
-        for project in dict.fromkeys([cwd.resolve(), workspace.root]) if with_sessions else ():
-            folder = self._folder(project)
-            paths = [path for path in self._trees if path.parent == folder.path]
-            paths += folder.path.glob("s_*.jsonl") if self.settings.directory else ()
-            trees += [self._tree(workspace, folder, path.name) for path in sorted(paths)]
-        if with_sessions:  # A session's claim binds the whole workspace, wherever it works.
-            holding = {trace.tree for trace in workspace.claim_file.traces.values()}
-            names = sorted(filter(None, holding - {board.tree for board in trees}))
-            trees += [workspace.for_tree(Board("session"), name) for name in names]
-        return self._fresh([*dict.fromkeys(trees), workspace])
+        if with_sessions:
+            for folder in self._folders_of(cwd):
+                names = {path.name for path in self._trees if path.parent == folder.path}
+                names.update(folder.session_names() if self.settings.directory else ())
+                trees += [self._tree(workspace, folder, name) for name in sorted(names)]
+            # A session's claim binds the whole workspace, wherever it works.
+            trees += _claim_trees(workspace, trees)
+        boards = self._fresh([*dict.fromkeys(trees), workspace])
+        for board in trees:
+            if isinstance(board.notes, Mirror):
+                board.notes.remove_if_spent()
+        return boards
+
+    async def prune(self, cwd: Path | None, before: float, live: Iterable[OpenSession]) -> None:
+        """Delete ended sessions' mirrors, there and wherever a session has ended on this node."""
+        in_use = {self._folder(each.cwd).session_file(each.root_id) for each in live}
+        for folder in [*(self._folders_of(cwd) if cwd else ()), *map(self._folder, self._swept)]:
+            await self._sweep(folder, before, in_use)
 
     def workspace(self, root: Path) -> LocalBoard:
         """Up to date."""
@@ -123,9 +148,23 @@ class Boards:
         self._changes.note()
 
     def session_ended(self, session: OpenSession) -> None:
-        self.of_session(session)  # It may hold claims from before a restart.
+        own = self.of_session(session)[0]  # It may hold claims from before a restart.
         self.claims.session_ended(session)
         self._unsaved = {board for board in self._fresh(self._unsaved) if board.only_in_memory}
+        if isinstance(own, LocalBoard) and isinstance(own.notes, Mirror):
+            own.notes.remove_if_spent()
+        if time.monotonic() > self._swept.get(session.cwd, -math.inf) + SWEEP_EVERY_S:
+            self._swept[session.cwd] = time.monotonic()
+            spawn(self._sweep(self._folder(session.cwd)))
+
+    async def _sweep(
+        self, folder: MirrorFolder, before: float = 0, in_use: Container[Path] = ()
+    ) -> None:
+        """Delete the mirrors whose traces have all expired, or that were last written `before`."""
+        for name in folder.session_names() if self.settings.directory else ():
+            if (path := folder.path / name) not in in_use:
+                folder.read(path, time.time()).remove_if_spent(before)
+            await asyncio.sleep(0)  # There may be thousands.
 
     def _running_around(self, session: OpenSession) -> list[str]:
         """Who else is running in the scopes that enclose the session."""
@@ -155,6 +194,9 @@ class Boards:
             self._recent.append(board)
         return board
 
+    def _folders_of(self, cwd: Path) -> list[MirrorFolder]:
+        return [self._folder(each) for each in dict.fromkeys([cwd.resolve(), workspace_of(cwd)])]
+
     def _folder(self, project: Path) -> MirrorFolder:
         return MirrorFolder(project, self.settings.directory)
 
@@ -170,3 +212,10 @@ class Boards:
                 board.refresh(now)
                 self.claims.watch(just_read := board.claim_file)
         return boards
+
+
+def _claim_trees(workspace: LocalBoard, besides: Iterable[LocalBoard]) -> list[LocalBoard]:
+    """A board for the claims of each other session that holds some, without its mirror."""
+    holding = {trace.tree for trace in workspace.claim_file.traces.values()}
+    names = sorted(filter(None, holding - {board.tree for board in besides}))
+    return [workspace.for_tree(Board("session"), name) for name in names]

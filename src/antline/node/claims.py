@@ -64,12 +64,13 @@ class Claims:
         return holders | {self.named(session.agent.name)} if session.agent else holders
 
     def session_of(self, holder: Claim) -> OpenSession | None:
-        """The newest, as one that reconnects is there twice for a while."""
-        return next((x for x in reversed(list(self._sessions)) if x.holder == holder), None)
+        return self._sessions.holding(holder)
 
     def is_dead(self, holder: Claim) -> bool:
         """Whether it is a session of this node that is known to have ended."""
-        return self._may_be_dead(holder) and not self.session_of(holder)
+        is_ours = holder.while_live and holder.node == self._node_id
+        may_be = is_ours and (self._ended is None or holder in self._ended)
+        return may_be and not self.session_of(holder)
 
     def watch(self, board: Board) -> None:
         """Check a board if it has changed: a dead session's claim may have come into it."""
@@ -127,12 +128,7 @@ class Claims:
             log.warning("claim-not-updated scope=%s code=%s", board.scope, error.code)
 
     def _dead_on(self, board: Board) -> set[Claim]:
-        suspects = set(filter(self._may_be_dead, board.claims.by_holder))
-        return suspects and suspects - {session.holder for session in self._sessions}
-
-    def _may_be_dead(self, holder: Claim) -> bool:
-        is_ours = holder.while_live and holder.node == self._node_id
-        return is_ours and (self._ended is None or holder in self._ended)
+        return set(filter(self.is_dead, board.claims.by_holder))
 
     def _end_grace(self) -> None:
         self._ended = None

@@ -1,13 +1,17 @@
 """The operations behind a person's commands."""
 
 import asyncio
+import math
 import time
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from heapq import merge
+from pathlib import Path
 
 from antline.core import asking, delivery, guards, owing, turns
 from antline.core.agent import Agent
+from antline.core.message import Message
 from antline.errors import InvalidInput, NotFound
 from antline.mesh import vault
 from antline.node.dispatch import Call, op
@@ -69,31 +73,38 @@ async def _for_agents(node: Node, name: str | None, event: Callable[[Agent], Non
 
 
 @op
-async def inbox(call: Call, request: asks.OneAgent) -> list[MessageReport]:
-    """Pending mail, which stays pending."""
+async def inbox(call: Call, request: asks.Inbox) -> list[MessageReport]:
+    """Pending mail, which stays pending. All its pages count as one fetch."""
     node, who = call.node, call.command(request.agent)
     agent = node.agents.named(request.agent)
-    if len(mailbox := agent.mailbox):
+    if len(mailbox := agent.mailbox) and not request.after:
         node.runner.handle(agent, delivery.spend_fetch, who.state)
-    messages = map(node.ledger.get, merge(sorted(mailbox.loans), *mailbox.lanes.values()))
-    return [reports.message_report(node, message) for message in messages if message]
+    lanes = sorted(mailbox.loans), *mailbox.lanes.values()
+    seqs = merge(*(lane[bisect_right(lane, request.after) :] for lane in lanes))
+    page, room = [], request.page_chars or math.inf
+    for message in filter(None, map(node.ledger.get, seqs)):
+        page.append(reports.message_report(node, message))
+        if (room := room - len(message.body)) <= 0:
+            break
+    return page
 
 
 @op
 async def log(call: Call, request: asks.Log) -> list[MessageReport]:
     await call.node.store.caught_up()
-    ledger, after, limit = call.node.ledger, request.after, request.limit
+    ledger, after, limit, chars = call.node.ledger, request.after, request.limit, request.body_chars
+    messages: Iterable[Message]
     if request.seqs is not None:
-        messages = [x for x in map(ledger.get, request.seqs) if x and x.state != "pruned"]
+        messages = (x for x in map(ledger.get, request.seqs) if x and x.state != "pruned")
     elif request.open or request.agent or request.search or request.since is not None:
         words, agent = (request.search or "").split(), request.agent and request.agent.lower()
         wanted = Filter(words, agent, request.since, request.open, after or 0, request.before)
-        messages = await call.node.index.find(wanted, limit)
+        messages = await call.node.index.find(wanted, limit, chars)
     elif after is None:
-        messages = ledger.before(request.before, limit)
+        messages = ledger.before(request.before, limit, chars)
     else:
-        messages = ledger.after(after, limit)
-    return [reports.message_report(call.node, message) for message in messages]
+        messages = ledger.after(after, limit, chars)
+    return [reports.message_report(call.node, message, chars) for message in messages]
 
 
 @op
@@ -125,6 +136,7 @@ async def prune(call: Call, request: asks.Prune) -> dict[str, int]:
         node.runner.handle(agent, owing.forget_stalled, before)
         node.runner.handle(agent, asking.forget_stalled, before)
     node.store.write((sql.DELETE_OLD_EVENTS, (before,)))
+    await node.boards.prune(Path(request.cwd) if request.cwd else None, before, node.sessions)
     async with node.index.pruning(before):
         return {"pruned": await node.ledger.prune(before, node.settings.mesh.replay_window_s)}
 

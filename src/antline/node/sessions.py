@@ -12,11 +12,10 @@ from antline.core.agent import Agent
 from antline.core.session import SessionState
 from antline.errors import NotConfigured
 from antline.field.trace import Claim
-from antline.field.workspace import workspace_of
 from antline.home import Home
 from antline.node import wording
 from antline.node.agents import Agents
-from antline.node.binding import bind
+from antline.node.binding import Rules
 from antline.node.connection import Connection, OpenSession, holder_of
 from antline.node.presence import Presence
 from antline.node.runner import Runner
@@ -43,8 +42,10 @@ class Sessions:
         self._runner = runner
         self._node_id = node_id
         self._field_prompt = ""
+        self._pinned: dict[str, str] = {}  # Session ids, by agent.
         self._by_state: dict[SessionState, OpenSession] = {}
         self._families: dict[object, list[OpenSession]] = {}
+        self._by_holder: dict[Claim, list[OpenSession]] = {}
         runner.on_session = self._carry_out
 
     def __iter__(self) -> Iterator[OpenSession]:
@@ -53,13 +54,18 @@ class Sessions:
     def __getitem__(self, state: SessionState) -> OpenSession:
         return self._by_state[state]
 
+    def holding(self, holder: Claim) -> OpenSession | None:
+        """The session that is this holder: the newest, as one that reconnects is there twice."""
+        return self._by_holder[holder][-1] if holder in self._by_holder else None
+
     def open(self, connection: Connection, facts: Open) -> OpenSession:
         """Opening a session again updates what is known of it."""
+        rules = self._rules()
         if session := connection.sessions.get(facts.session):
             self._runner.handle(session.owner, lifecycle.update, session.state, facts)
         else:
-            session = self._add(connection, facts)
-        self._bind_family(session)
+            session = self._add(connection, facts, rules)
+        self._bind_family(session, rules)
         return session
 
     def close(self, session: OpenSession) -> None:
@@ -77,15 +83,19 @@ class Sessions:
 
     def configure(self, field: FieldSettings) -> None:
         """The settings have changed, and with them perhaps a session's agent or its prompt."""
+        before, rules = {session: self.binding(session.agent) for session in self}, self._rules()
         self._field_prompt = tools.FIELD_PROMPT if field.prompt_section else ""
         self.presence.all_share_workspace = field.scope in ("workspace", "fleet")
         for session in self:
-            if session.state.is_root:
-                self._bind_family(session)
+            self._bind_family(session, rules)
         for session in self:
-            self._tell_binding(session)
-        for connection in self.connections:
-            connection.push(Reconfigured(""))
+            if self.binding(session.agent) != before[session]:
+                self._tell_binding(session)
+        pinned = {name: x.session_id for name, x in self._agents.tables.items() if x.session_id}
+        if pinned != self._pinned:
+            self._pinned = pinned
+            for connection in self.connections:
+                connection.push(Reconfigured(""))
 
     def tell_person(self, event: str, names: Sequence[str], text: str) -> None:
         """Alert the person about the first of these agents, in their terminal or else in any."""
@@ -100,26 +110,30 @@ class Sessions:
         mesh = tools.mesh_prompt(agent.name) if agent else ""
         return Binding(agent.name if agent else None, {"mesh": mesh, "field": self._field_prompt})
 
-    def agent_for(self, connection: Connection, facts: Open) -> tuple[Agent | None, str | None]:
+    def agent_for(
+        self, connection: Connection, facts: Open, rules: Rules | None = None
+    ) -> tuple[Agent | None, str | None]:
         """The agent that the rules give a root session, or what keeps them from giving one."""
         if connection.inside:
             return None, "its host was started from an agent's shell"
-        folders = Path(facts.cwd), workspace_of(Path(facts.cwd))
         try:
-            return self._agents.get(bind(self._agents.tables, self._home, facts, folders)), None
+            return self._agents.get((rules or self._rules()).bind(facts)), None
         except NotConfigured as error:
             return None, str(error)
 
-    def _add(self, connection: Connection, facts: Open) -> OpenSession:
+    def _rules(self) -> Rules:
+        return Rules(self._agents.tables, self._home)
+
+    def _add(self, connection: Connection, facts: Open, rules: Rules) -> OpenSession:
         state, holder = SessionState(facts, time.time()), holder_of(connection, facts)
-        session = OpenSession(connection, state, Claim(holder, self._node_id, while_live=True))
-        family = self._families.setdefault(session.family, [])
-        if any(x.holder == session.holder and not x.connection.lost for x in family):
+        family = self._families.setdefault((connection.host, Path(facts.cwd), state.root_id), [])
+        if any(x.holder.holder == holder and not x.connection.lost for x in family):
             holder += f":{secrets.token_hex(4)}"  # One that was started twice is two holders.
-            session = OpenSession(connection, state, Claim(holder, self._node_id, while_live=True))
+        session = OpenSession(connection, state, Claim(holder, self._node_id, while_live=True))
         family.append(session)
+        self._by_holder.setdefault(session.holder, []).append(session)
         connection.sessions[session.id] = self._by_state[state] = session
-        agent, root = self._place_of(session)
+        agent, root = self._place_of(session, rules)
         session.owner = agent or session.owner
         self._runner.handle(session.owner, lifecycle.opened, state, root)
         self._tell_binding(session)  # Should our answer come late, the adapter may not wait for it.
@@ -129,29 +143,32 @@ class Sessions:
         del session.connection.sessions[session.id], self._by_state[session.state]
         family = self._families[session.family]
         family.remove(session)
-        self._bind_family(session)
+        self._by_holder[session.holder].remove(session)
+        if not self._by_holder[session.holder]:
+            del self._by_holder[session.holder]
+        self._bind_family(session, self._rules())
         if not family:
             del self._families[session.family]
         self.on_end(session)
 
-    def _bind_family(self, session: OpenSession) -> None:
+    def _bind_family(self, session: OpenSession, rules: Rules) -> None:
         """Move each of its family to where it now belongs. Subagents go where their root does."""
         family = self._families[session.family] if session.state.is_root else []
         for each in sorted(family, key=lambda each: not each.state.is_root):
-            agent, root = self._place_of(each)
+            agent, root = self._place_of(each, rules)
             if (agent, root) != (each.agent, each.state.root) and not each.connection.lost:
                 self._runner.handle(each.owner, lifecycle.leave, each.state)
                 each.owner = agent or Agent()
                 self._runner.handle(each.owner, lifecycle.join, each.state, root)
 
-    def _place_of(self, session: OpenSession) -> tuple[Agent | None, SessionState]:
+    def _place_of(self, session: OpenSession, rules: Rules) -> tuple[Agent | None, SessionState]:
         """The session's agent and its root. It is told once if a fault leaves it without one."""
         connection, state = session.connection, session.state
         if not state.is_root and not connection.inside:
             roots = (each for each in self._families[session.family] if each.state.is_root)
             root = max(roots, key=lambda each: each.connection is connection, default=None)
             return (root.agent, root.state) if root else (None, state)
-        agent, problem = self.agent_for(connection, state.facts)
+        agent, problem = self.agent_for(connection, state.facts, rules)
         if problem and problem != session.unbound_because and not connection.inside:
             connection.push(Notice(session.id, f"This session has no agent: {problem}."))
         session.unbound_because = problem

@@ -7,8 +7,10 @@ from msgspec import Meta
 from antline.protocol.adapters import Request, Seq
 
 
-class OneAgent(Request, frozen=True):
+class Inbox(Request, frozen=True):
     agent: str
+    after: Seq = 0  # The last message of the page before.
+    page_chars: int | None = None  # The page ends with the message that brings its bodies to this.
 
 
 class AgentOrAll(Request, frozen=True):
@@ -24,6 +26,7 @@ class Log(Request, frozen=True):
     since: float | None = None
     search: str | None = None  # Words that the body must hold.
     seqs: tuple[Seq, ...] | None = None  # These very messages, whatever else is asked.
+    body_chars: Annotated[int, Meta(ge=1)] | None = None  # Each body is cut to this.
 
 
 class Report(Request, frozen=True):
@@ -52,6 +55,7 @@ class AwaitChange(Request, frozen=True):
 
 class Prune(Request, frozen=True):
     older_than_s: Annotated[float, Meta(ge=0)]
+    cwd: str | None = None  # The mirrors of the ended sessions there go too.
 
 
 class PeerName(Request, frozen=True):

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterator, Sequence
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from antline.core.message import Lane, Message, State
 from antline.core.policy import Decision
@@ -70,9 +70,9 @@ class Ledger:
         """The latest outgoing messages that are queued, or unconfirmed."""
         return self._select(sql.UNSENT, state, limit)[::-1]
 
-    def unanswered(self, before: int | None, limit: int) -> list[Message]:
+    def unanswered(self, limit: int, chars: int) -> list[Message]:
         """The latest questions that are open or stalled."""
-        return self._select(sql.UNANSWERED, before or self._seq + 1, limit)[::-1]
+        return self._previews(chars, sql.UNANSWERED, self._seq + 1, limit)[::-1]
 
     def with_id(self, message_id: str | None) -> list[Message]:
         """Senders choose ids, so several messages may share one."""
@@ -86,18 +86,21 @@ class Ledger:
             found += [row for rows in commits.values() for row in rows if row.seq not in stored]
         return found
 
-    def thread(self, message_id: str, limit: int = 10_000) -> list[Message]:
+    def thread(
+        self, message_id: str, limit: int = 10_000, chars: int | None = None
+    ) -> list[Message]:
         """The last messages of the thread that a message is in."""
         thread = thread_of(self.with_id(message_id), message_id)
         first = [each for each in self.with_id(thread) if each.state != "pruned"]
-        found = {each.seq: each for each in (*first, *self._select(sql.THREAD_END, thread, limit))}
+        last = self._previews(chars, sql.THREAD_END, thread, limit)
+        found = {each.seq: each for each in (*first, *last)}
         return [found[seq] for seq in sorted(found)[-limit:]]
 
-    def before(self, seq: int | None, limit: int) -> list[Message]:
-        return self._select(sql.BEFORE, seq or self._seq + 1, limit)[::-1]
+    def before(self, seq: int | None, limit: int, chars: int | None = None) -> list[Message]:
+        return self._previews(chars, sql.BEFORE, seq or self._seq + 1, limit)[::-1]
 
-    def after(self, seq: int, limit: int) -> list[Message]:
-        return self._select(sql.AFTER, seq, limit)
+    def after(self, seq: int, limit: int, chars: int | None = None) -> list[Message]:
+        return self._previews(chars, sql.AFTER, seq, limit)
 
     def pending(self) -> Iterator[tuple[str, Lane, int]]:
         """The recipient, lane and number of all mail that has not been seen."""
@@ -134,6 +137,17 @@ class Ledger:
 
     def _select(self, query: str, *values: object) -> list[Message]:
         return [Message(*row) for row in self._store.read(query, *values)]
+
+    def _previews(self, chars: int | None, query: str, *values: object) -> list[Message]:
+        return [preview(Message(*row), chars) for row in self._store.scan(query, *values)]
+
+
+def preview(message: Message, chars: int | None) -> Message:
+    """The message with no more of its body than shows that it is longer than `chars`.
+
+    A list that is cut row by row never holds all its bodies.
+    """
+    return replace(message, body=message.body[: chars + 1]) if chars else message
 
 
 def thread_of(parents: Sequence[Message], ref: str) -> str:

@@ -16,6 +16,7 @@ from antline.core.message import Message
 from antline.errors import StoreFailed
 from antline.store import sql
 from antline.store.database import Store
+from antline.store.ledger import preview
 
 STEP_ROWS, STEP_CHARS = 256, 100_000  # Less than either waits: it is read quickly enough.
 MOST_TRIGRAMS = 24
@@ -65,15 +66,15 @@ class Index:
                 await self._store.write((sql.EMPTY_INDEX, ()), (sql.SET_INDEXED, (0,)))
             yield
 
-    async def find(self, wanted: Filter, limit: int) -> list[Message]:
+    async def find(self, wanted: Filter, limit: int, chars: int | None = None) -> list[Message]:
         """Oldest first. It may read much, so it has a thread and a connection of its own."""
         await self._store.caught_up()
         try:
-            return await asyncio.to_thread(self._find, wanted, limit)
+            return await asyncio.to_thread(self._find, wanted, limit, chars)
         except sqlite3.Error as error:
             raise StoreFailed(f"Cannot read the store {self._store.path}: {error}.") from None
 
-    def _find(self, wanted: Filter, limit: int) -> list[Message]:
+    def _find(self, wanted: Filter, limit: int, chars: int | None) -> list[Message]:
         words = [word.casefold() for word in wanted.words]
         address = f"{self._store.path.absolute().as_uri()}?mode=ro"
         with (
@@ -83,7 +84,7 @@ class Index:
             db.execute("BEGIN")
             rows = (Message(*row) for row in candidates)
             found = islice((row for row in rows if _holds(row.body, words)), limit)
-            return sorted(found, key=lambda row: row.seq)
+            return sorted((preview(row, chars) for row in found), key=lambda row: row.seq)
 
 
 def _candidates(db: sqlite3.Connection, wanted: Filter) -> Generator[tuple[Any, ...]]:

@@ -1,6 +1,7 @@
 """What `antline report` tells a person who was away. Its cost does not grow with the history."""
 
 import time
+from itertools import islice
 from pathlib import Path
 
 from antline.core.agent import Agent
@@ -19,8 +20,8 @@ PREVIEW = 200
 @op
 async def report(call: Call, request: asks.Report) -> Digest:
     node, since = call.node, time.time() - request.since_s
-    node.boards.of_folder(Path(request.cwd), with_sessions=True)
     await node.store.caught_up()
+    node.boards.of_folder(Path(request.cwd), with_sessions=False)
 
     def by_agent(query: str, *values: object) -> dict[str, list[int]]:
         return {name: numbers for name, *numbers in node.store.read(query, since, *values)}
@@ -51,13 +52,14 @@ async def report(call: Call, request: asks.Report) -> Digest:
             output_tokens=output_tokens,
         )
 
-    claims = [(board, claim) for board in node.boards.all() for claim in board.all_claims()]
+    claims = list(islice(node.boards.all_claims(), LISTED))
+    questions = node.ledger.unanswered(LISTED, PREVIEW)
     return Digest(
         since=since,
         agents=[activity(agent) for agent in node.agents.values()],
         counted_all=not node.store.read(sql.MORE_SINCE, since, COUNTED),
         for_me=reports.for_me(node),
-        questions=[reports.clipped(node, x, PREVIEW) for x in node.ledger.unanswered(None, LISTED)],
+        questions=[reports.message_report(node, each, PREVIEW) for each in questions],
         events=node.alerts.latest(since, LISTED),
-        claims=[describe(*each) for each in claims[:LISTED]],
+        claims=[describe(*each) for each in claims],
     )

@@ -31,7 +31,7 @@ async def findings(call: Call, _: Request) -> list[Finding]:
     """What holds mail back, at once and without the network."""
     await call.node.store.caught_up()
     return checks.holding_back(
-        call.node, call.node.ledger.before(None, LATEST), person=not call.inside
+        call.node, call.node.ledger.before(None, LATEST, chars=1), person=not call.inside
     )
 
 
@@ -48,7 +48,7 @@ async def doctor(call: Call, request: Doctor) -> list[Finding]:
     await node.fleet.settled()
     await node.fleet_mail.settled()
     await node.store.caught_up()
-    latest = node.ledger.before(None, LATEST)
+    latest = node.ledger.before(None, LATEST, chars=1)
     listing = await node.peers.listing()
     found = without_network(node, latest, listing, person=not call.inside)
     known = _known(node, latest, listing)

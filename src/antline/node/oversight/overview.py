@@ -18,6 +18,7 @@ from antline.protocol.commands import BySeq
 from antline.protocol.page import HourOfTokens, Overview, PageView, Search
 from antline.protocol.reports import MessageReport, Row
 from antline.store import sql
+from antline.store.ledger import preview
 from antline.store.search import Filter
 from antline.text import without_login
 
@@ -37,14 +38,14 @@ async def overview(call: Call, view: PageView) -> Overview:
     listing = await node.peers.listing()
 
     def clipped(messages: Iterable[Message], limit: int) -> list[MessageReport]:
-        return [reports.clipped(node, message, limit) for message in messages]
+        return [reports.message_report(node, message, limit) for message in messages]
 
-    latest = node.ledger.before(None, view.limit)
+    latest = node.ledger.before(None, view.limit, PREVIEW)
     whose = [agent for agent in node.agents.values() if view.agent in (None, agent.name)]
     # Mail that has waited for long is the mail that people look for.
     messages = [x for x in _waiting(node, whose) if latest and x.seq < latest[0].seq] + latest
     thread, earlier, later = _thread(node, view, latest[-1].id if latest else "")
-    questions = node.ledger.unanswered(None, SHOWN + 1)
+    questions = node.ledger.unanswered(SHOWN + 1, PREVIEW)
     names = {name: None for m in reversed(messages) for name in (m.sender, m.recipient)}
     names |= {name: None for each in node.agents.values() for name in each.wake_list}
     hours = node.store.read(sql.TOKENS_BY_HOUR, view.tokens_since) if view.tokens_since else []
@@ -96,21 +97,21 @@ async def search(call: Call, request: Search) -> list[MessageReport]:
 def _excerpt(node: Node, message: Message, words: list[str]) -> MessageReport:
     at = message.body.lower().find(words[0].lower()) if words else 0
     if at <= LEAD_IN:
-        return reports.clipped(node, message, PREVIEW)
+        return reports.message_report(node, message, PREVIEW)
     rest = replace(message, body=f"…{message.body[at - LEAD_IN :]}")
-    return replace(reports.clipped(node, rest, PREVIEW), clipped=True)
+    return replace(reports.message_report(node, rest, PREVIEW), clipped=True)
 
 
 def _thread(node: Node, view: PageView, latest: str) -> tuple[list[Message], bool, bool]:
     """A part of the open thread, and whether there is more before it and after it."""
     if not (middle := view.at and node.ledger.get(view.at)):
-        end = node.ledger.thread(view.thread or latest, IN_THREAD + 1)
+        end = node.ledger.thread(view.thread or latest, IN_THREAD + 1, BODY)
         return end[-IN_THREAD:], len(end) > IN_THREAD, False
     thread, half = middle.thread or middle.id, IN_THREAD // 2
     found = {each.seq: each for each in node.ledger.with_id(thread) if each.state != "pruned"}
     for query in (sql.THREAD_BEFORE, sql.THREAD_FROM):
-        rows = (Message(*row) for row in node.store.read(query, thread, middle.seq, half + 1))
-        found |= {each.seq: each for each in rows}
+        rows = (Message(*row) for row in node.store.scan(query, thread, middle.seq, half + 1))
+        found |= {each.seq: preview(each, BODY) for each in rows}
     before = [found[seq] for seq in sorted(found) if seq < middle.seq]
     after = [found[seq] for seq in sorted(found) if seq >= middle.seq]
     return before[-half:] + after[:half], len(before) > half, len(after) > half
@@ -119,7 +120,7 @@ def _thread(node: Node, view: PageView, latest: str) -> tuple[list[Message], boo
 def _waiting(node: Node, agents: Iterable[Agent]) -> list[Message]:
     """The mail that has waited longest for them."""
     oldest = heapq.merge(*(lane for agent in agents for lane in agent.mailbox.lanes.values()))
-    return list(filter(None, map(node.ledger.get, islice(oldest, SHOWN))))
+    return [preview(x, BODY) for x in map(node.ledger.get, islice(oldest, SHOWN)) if x]
 
 
 def _peers(node: Node, names: Iterable[str]) -> list[Row]:

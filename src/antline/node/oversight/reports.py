@@ -6,8 +6,6 @@ from collections import Counter
 from functools import cache
 from importlib.metadata import version
 
-from msgspec.structs import replace
-
 from antline.core.agent import Agent
 from antline.core.message import Lane, Message
 from antline.core.policy import REASONS
@@ -166,13 +164,9 @@ def session_report(session: OpenSession) -> SessionReport:
     )
 
 
-def clipped(node: Node, message: Message, limit: int) -> MessageReport:
-    report = message_report(node, message)
-    return replace(report, body=clip(message.body, limit), clipped=len(message.body) > limit)
-
-
-def message_report(node: Node, message: Message) -> MessageReport:
+def message_report(node: Node, message: Message, body_chars: int | None = None) -> MessageReport:
     """For mail that still waits, the mode and reason are what the policy says now."""
+    body = clip(message.body, body_chars) if body_chars else message.body
     mode, reason = message.mode, message.reason
     if message.state == "pending" and (agent := node.agents.find(message.recipient)):
         loan = agent.mailbox.loans.get(message.seq)
@@ -191,7 +185,7 @@ def message_report(node: Node, message: Message) -> MessageReport:
     if message.failure and message.state in ("failed", "unconfirmed"):
         why = message.failure if why == reason else f"{why}: {message.failure}"
     return MessageReport(
-        *(message.id, message.sender, message.action, message.reply, message.ref, message.body),
+        *(message.id, message.sender, message.action, message.reply, message.ref, body),
         seq=message.seq,
         at=message.at,
         to=message.recipient,
@@ -204,4 +198,5 @@ def message_report(node: Node, message: Message) -> MessageReport:
         cause=message.cause,
         stall=stall,
         notice=message.is_notice,
+        clipped=body != message.body,
     )
