@@ -114,3 +114,15 @@ def test_large_mail_comes_in_pages_and_is_printed_whole(site, monkeypatch):
     with Client("me", home=site.home.path) as me:
         assert [each.body for each in me.mail(timeout=0)] == bodies
     assert site.json("inbox", "me") == []
+
+
+async def test_status_counts_each_agents_questions_from_every_asker(site):
+    for name in ("ada", "bob", "eve"):
+        site.agent(name, offline="keep", team="shop")
+    host = InProcess(site.home)
+    for sender, to in (("ada", "eve"), ("bob", "eve"), ("me", "eve"), ("ada", "bob")):
+        arguments = {"agent": to, "message": "Done?", "action": "do", "reply": "yes"}
+        await host.call("tool", name="mesh_send", agent=sender, arguments=arguments)
+    agents = (await host.call("status"))["agents"]
+    assert [(x["owes"]["open"], x["awaits"]["open"]) for x in agents] == [(0, 2), (1, 1), (3, 0)]
+    await host.node.close()

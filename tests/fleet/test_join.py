@@ -12,6 +12,7 @@ from antline.door.start import COMMAND
 from antline.fleet import hosting, invite
 from antline.home import Home
 from tests.rigs import fleet
+from tests.rigs.waiting import until
 
 
 def invite_to(port, folder):
@@ -20,16 +21,21 @@ def invite_to(port, folder):
         return hosted.invite(home, hosted.add_member(), ["127.0.0.1"])
 
 
-def test_a_refused_invite_leaves_a_member_its_name_and_its_pin(site, new_site, tmp_path):
+def test_a_member_keeps_its_name_and_pin_after_a_refused_invite_and_is_removed_by_name(
+    site, new_site, tmp_path
+):
     line = fleet.host(site).cli("fleet", "invite").stdout
     guest = new_site()
     assert "--name" in guest.cli("fleet", "join", line, "--name", "笔记本", check=False).stderr
     guest.cli("fleet", "join", line, "--name", "laptop")
+    until(lambda: "me.laptop" in site.call("peer_names"))
     wrong = replace(invite.parse(line), certificate=invite_to(1, tmp_path).certificate)
     assert guest.cli("fleet", "join", wrong.line(), "--name", "other", check=False).returncode
     assert guest.call("fleet")["name"] == "laptop"
     fleet.connected(guest)
     assert f"fleet remove {wrong.member}" in guest.cli("fleet", "leave").stdout
+    until(lambda: len(site.call("fleet")["nodes"]) == 1)
+    assert site.json("fleet", "remove", "laptop")["removed"] == wrong.member
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Ctrl-C cannot be sent to one process")

@@ -17,6 +17,7 @@ from antline import configure, settings
 from antline.cli.output import complain, json_option, print_json, report, say
 from antline.cli.rich_output import print_table, working
 from antline.cli.status import conflict_text
+from antline.cli.tool import use_tool
 from antline.door.call import call, call_running
 from antline.errors import (
     InvalidInput,
@@ -27,7 +28,7 @@ from antline.errors import (
     missing_extra,
 )
 from antline.fleet import hosting, invite, server
-from antline.fleet.packets import HOST
+from antline.fleet.packets import HOST, address_in
 from antline.home import Home, remove_file, write_atomically
 from antline.mesh.address import as_ip, is_loopback, is_off_limits
 from antline.shell import require_person
@@ -173,7 +174,7 @@ def remove(machine: str, as_json: bool) -> None:
     if not (hosted := hosting.load(home)) and settings.load(home.settings).fleet.member:
         raise NotConfigured("Only the fleet's host can shut a machine out. Run it there.")
     named = [x for x in _settled(home)["nodes"] if x["name"] == machine and not x["own"]]
-    members = {each["member"] for each in named}
+    members = {each["member"] for each in named} or _once_called(machine)
     if hosted and machine in hosted.passwords:  # A machine chooses its name, but not its id.
         members = {machine}
     if len(members := members - {HOST}) != 1:
@@ -208,6 +209,13 @@ def show_status(as_json: bool) -> None:
     if status["url"] and not status["connected"]:
         complain(status["problem"])
         sys.exit(ServiceUnavailable.exit_code)
+
+
+def _once_called(machine: str) -> set[str]:
+    """The member id of a machine that has left. Its person's key is still pinned here."""
+    peers, person = use_tool("mesh_list", None, {})["data"]["peers"], f"me.{machine}".lower()
+    found = (address_in(each["url"]) for each in peers if each["name"] == person)
+    return {address.member for address in found if address}
 
 
 def _show(status: dict[str, Any]) -> None:

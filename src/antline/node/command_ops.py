@@ -24,6 +24,8 @@ from antline.store import sql
 from antline.store.agents import save_guards
 from antline.store.search import Filter
 
+ROW_CHARS = 1000  # What a message takes of a page, besides its body.
+
 
 @op
 async def ping(call: Call, _: Request) -> dict[str, object]:
@@ -84,7 +86,7 @@ async def inbox(call: Call, request: asks.Inbox) -> list[MessageReport]:
     page, room = [], request.page_chars or math.inf
     for message in filter(None, map(node.ledger.get, seqs)):
         page.append(reports.message_report(node, message))
-        if (room := room - len(message.body)) <= 0:
+        if (room := room - len(message.body) - ROW_CHARS) <= 0:
             break
     return page
 

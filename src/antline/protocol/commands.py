@@ -10,7 +10,7 @@ from antline.protocol.adapters import Request, Seq
 class Inbox(Request, frozen=True):
     agent: str
     after: Seq = 0  # The last message of the page before.
-    page_chars: int | None = None  # The page ends with the message that brings its bodies to this.
+    page_chars: int | None = None  # The page ends with the message that brings its size to this.
 
 
 class AgentOrAll(Request, frozen=True):

@@ -9,6 +9,7 @@ import re
 import sqlite3
 from collections.abc import AsyncIterator, Generator, Sequence
 from contextlib import asynccontextmanager, closing
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -82,8 +83,9 @@ class Index:
             closing(_candidates(db, wanted)) as candidates,
         ):
             db.execute("BEGIN")
-            rows = (Message(*row) for row in candidates)
-            found = islice((row for row in rows if _holds(row.body, words)), limit)
+            # In the query, so that no row is built for a body that does not match.
+            db.create_function("matches", 1, partial(_holds, words))
+            found = (Message(*row) for row in islice(candidates, limit))
             return sorted((preview(row, chars) for row in found), key=lambda row: row.seq)
 
 
@@ -100,11 +102,12 @@ def _candidates(db: sqlite3.Connection, wanted: Filter) -> Generator[tuple[Any, 
     for query, start, end in parts if wanted.after else reversed(parts):
         if start < end:
             values = wanted._asdict() | {"low": start, "high": end, "trigrams": trigrams}
+            values["words"] = len(wanted.words)
             yield from db.execute(query.format(order="ASC" if wanted.after else "DESC"), values)
 
 
-def _holds(body: str, words: Sequence[str]) -> bool:
-    return not words or all(map(body.casefold().__contains__, words))
+def _holds(words: Sequence[str], body: str) -> bool:
+    return all(map(body.casefold().__contains__, words))
 
 
 def _indexed(text: str) -> str:

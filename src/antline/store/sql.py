@@ -80,7 +80,7 @@ BLANK_OLD = f"""UPDATE messages SET state = 'pruned', body = '', question = NULL
 LAST_PRUNE = "SELECT at, window_s FROM last_prune"
 SET_LAST_PRUNE = "REPLACE INTO last_prune VALUES (1, ?, ?)"
 
-# Searching. {order} is ASC or DESC.
+# Searching. {order} is ASC or DESC, and search.py defines `matches`.
 INDEXED = "SELECT seq FROM searched"
 SET_INDEXED = "UPDATE searched SET seq = ?"
 UNINDEXED = f"SELECT seq, body FROM messages WHERE seq > ({INDEXED}) ORDER BY seq"
@@ -88,7 +88,8 @@ INDEX = "INSERT INTO search (rowid, text) VALUES (?, ?)"
 EMPTY_INDEX = "INSERT INTO search (search) VALUES ('delete-all')"
 ANY_OLD_INDEXED = f"SELECT 1 FROM messages WHERE {_OLD} AND state != 'pruned' LIMIT 1"
 _WANTED = f"""state != 'pruned' AND (:agent IS NULL OR :agent IN (sender, recipient))
-    AND (:since IS NULL OR at >= :since) AND (NOT :open OR {_UNANSWERED})"""
+    AND (:since IS NULL OR at >= :since) AND (NOT :open OR {_UNANSWERED})
+    AND (NOT :words OR matches(body))"""
 _FIND = f"{_WANTED} AND seq > :low AND seq <= :high ORDER BY seq {{order}}"
 FIND = f"{_SELECT} {_FIND}"
 FIND_OPEN = f"{_SELECT} {_UNANSWERED} AND {_FIND}"

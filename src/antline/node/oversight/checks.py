@@ -160,13 +160,15 @@ def _state(agent: Agent, person: bool) -> Iterator[Finding]:
 def _wake_list(agent: Agent) -> Iterator[Finding]:
     name = agent.name
     held = [each for each in reports.waiting(agent) if each.reason == "not-in-wake-list"]
+    if agent.wake_list and not held:
+        return
     senders = [each.sender for each in held[:3]]
-    flags = " ".join(f"--wake {peer}" for peer in [*sorted(agent.wake_list), *senders] or ["PEER"])
+    flags = " ".join(f"--wake {peer}" for peer in [*agent.settings.wake, *senders] or ["PEER"])
     fix = f"To let {' and '.join(senders) or 'a peer'} wake it: `antline agent add {name} {flags}`."
     if not agent.wake_list:
         text = f"{name}'s wake list is empty, so no mail wakes it."
         yield Finding("fail" if held else "warn", "agents", "empty-wake-list", text, fix, name)
-    elif held:
+    else:
         text = f"Mail from {', '.join(senders)} waits for {name}: not in its wake list."
         yield Finding("warn", "agents", "not-in-wake-list", text, fix, name)
 

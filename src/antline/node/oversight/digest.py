@@ -29,6 +29,8 @@ async def report(call: Call, request: asks.Report) -> Digest:
     turns, tokens = by_agent(sql.TURNS_SINCE), by_agent(sql.TOKENS_SINCE)
     sent, answered = by_agent(sql.SENT_SINCE, COUNTED), by_agent(sql.ANSWERED_SINCE, COUNTED)
 
+    owed = unfinished.unsettled(node).owed
+
     def activity(agent: Agent) -> Activity:
         name = agent.name
         number, busy_s = turns.get(name, (0, 0))
@@ -47,7 +49,7 @@ async def report(call: Call, request: asks.Report) -> Digest:
             busy_s=busy_s + sum(time.time() - max(turn.started, since) for turn in running),
             sent=sent.get(name, [0])[0],
             answered=answered.get(name, [0])[0],
-            owes=unfinished.owed(node, agent),
+            owes=owed[name],
             input_tokens=input_tokens,
             output_tokens=output_tokens,
         )

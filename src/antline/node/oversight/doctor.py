@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
+from functools import cache
 from urllib.parse import urlsplit
 
 from antline.core.message import Message
@@ -89,14 +90,15 @@ def _identities(node: Node, known: Sequence[Peer], problems: Sequence[str]) -> I
         if not peer.public_key:
             text = f"{peer.name} has no key here, so its mail is refused."
             yield Finding("warn", "peers", "no-key", text, fix)
+    near = cache(node.peers.near)
     for agent in node.agents.values():
         if vault := namesake(node.peers.vaults, agent.name, node.agents.public_key(agent.name)):
             yield name_taken(agent.name, vault)
-        for name in sorted(agent.wake_list):
+        for name in sorted({each.lower() for each in agent.settings.wake}):  # Not its team.
             if not node.peers.find(name):
                 text = f"{agent.name}'s wake list names {name}, but no peer has that name."
-                near = "".join(f"Did you mean {each}? " for each in node.peers.near(name)[:1])
-                fix = f"{near}`antline peer add FILE` adds a peer."
+                guess = "".join(f"Did you mean {each}? " for each in near(name)[:1])
+                fix = f"{guess}`antline peer add FILE` adds a peer."
                 yield Finding("warn", "agents", "unknown-in-wake-list", text, fix, agent.name)
 
 

@@ -47,7 +47,9 @@ async def overview(call: Call, view: PageView) -> Overview:
     thread, earlier, later = _thread(node, view, latest[-1].id if latest else "")
     questions = node.ledger.unanswered(SHOWN + 1, PREVIEW)
     names = {name: None for m in reversed(messages) for name in (m.sender, m.recipient)}
-    names |= {name: None for each in node.agents.values() for name in each.wake_list}
+    names |= {
+        name: None for each in node.agents.values() for name in map(str.lower, each.settings.wake)
+    }
     hours = node.store.read(sql.TOKENS_BY_HOUR, view.tokens_since) if view.tokens_since else []
     return Overview(
         version=node.changes.version,

@@ -94,17 +94,22 @@ def unbound(node: Node) -> list[tuple[str, str]]:
 
 
 def agent_reports(node: Node) -> list[AgentReport]:
-    stuck = [Counter[str]() for _ in range(3)]
     kinds = unfinished.queued, unfinished.given_up, unfinished.set_aside
-    for totals, find in zip(stuck, kinds, strict=True):
-        for each in find(node):
-            totals[each.agent] += each.number
-    return [_agent_report(node, x, *(n[x.name] for n in stuck)) for x in node.agents.values()]
+    stuck, questions = [_by_agent(find(node)) for find in kinds], unfinished.unsettled(node)
+    return [_agent_report(node, agent, questions, stuck) for agent in node.agents.values()]
+
+
+def _by_agent(groups: list[unfinished.Stuck]) -> Counter[str]:
+    totals = Counter[str]()
+    for group in groups:
+        totals[group.agent] += group.number
+    return totals
 
 
 def _agent_report(
-    node: Node, agent: Agent, queued: int, given_up: int, set_aside: int
+    node: Node, agent: Agent, questions: unfinished.Unsettled, stuck: list[Counter[str]]
 ) -> AgentReport:
+    queued, given_up, set_aside = (totals[agent.name] for totals in stuck)
     guards = agent.guards
     return AgentReport(
         name=agent.name,
@@ -120,8 +125,8 @@ def _agent_report(
         offline=agent.settings.offline,
         pending=len(agent.mailbox),
         waiting=waiting(agent),
-        owes=unfinished.owed(node, agent),
-        awaits=unfinished.asked(agent),
+        owes=questions.owed[agent.name],
+        awaits=questions.asked[agent.name],
         queued=queued,
         given_up=given_up,
         set_aside=set_aside,

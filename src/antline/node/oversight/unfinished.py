@@ -2,10 +2,9 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from itertools import islice
-from operator import attrgetter
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 from antline.core.agent import Agent
 from antline.core.message import Message
@@ -18,6 +17,8 @@ from antline.settings import ME
 from antline.store import sql
 from antline.text import count, duration
 
+T = TypeVar("T")
+Wording = tuple[str, str, str]  # The agent, the text and the fix.
 MOST = 5  # Findings of one kind. One more says how much they leave out.
 _FIXES = {
     "held": "`antline status` on {to}'s node says what holds it.",
@@ -40,19 +41,24 @@ class Stuck(NamedTuple):
     at: float
 
 
-def owed(node: Node, agent: Agent) -> Unanswered:
+class Unsettled(NamedTuple):
+    """The unanswered questions of each agent, by its name."""
+
+    owed: dict[str, Unanswered]
+    asked: dict[str, Unanswered]
+
+
+def unsettled(node: Node) -> Unsettled:
     """The asker's side has the cause where both are on this node, as only it knows `overdue`."""
-    causes = Counter[str | None](x.cause for x in agent.debts.all.values() if not x.local)
-    for asker in _everyone(node):
-        causes.update(
-            map(attrgetter("cause"), asker.questions.by_peer.get(agent.name, {}).values())
-        )
-    return _unanswered(causes)
-
-
-def asked(agent: Agent) -> Unanswered:
-    questions = (each for group in agent.questions.by_peer.values() for each in group.values())
-    return _unanswered(Counter(map(attrgetter("cause"), questions)))
+    owed, asked = (defaultdict[str, list[str | None]](list) for _ in range(2))
+    for agent in _everyone(node):
+        owed[agent.name] += [debt.cause for debt in agent.debts.all.values() if not debt.local]
+        own = asked[agent.name]
+        for peer, questions in agent.questions.by_peer.items():
+            for question in questions.values():
+                own.append(question.cause)
+                owed[peer].append(question.cause)
+    return Unsettled(*({name: _unanswered(x[name]) for name in node.agents} for x in (owed, asked)))
 
 
 def queued(node: Node) -> list[Stuck]:
@@ -71,26 +77,27 @@ def given_up(node: Node) -> list[Stuck]:
 
 
 def findings(node: Node, *, person: bool) -> Iterator[Finding]:
-    for code, found in (
-        ("question-stalled", _stalled(node, person)),
-        ("answer-queued", map(_queued, queued(node))),
-        ("answer-given-up", map(_given_up, given_up(node))),
-        ("set-aside", map(_set_aside, set_aside(node))),
-    ):
-        for agent, text, fix in islice(found, MOST):
-            yield Finding("warn", "mail", code, text, fix, agent)
-        if more := sum(1 for _ in found):
-            text = f"There {'is' if more == 1 else 'are'} {more} more like the last ({code})."
-            yield Finding("warn", "mail", code, text, "`antline log --open` lists the questions.")
+    yield from _listed("question-stalled", _stalls(node), partial(_stalled, node, person))
+    yield from _listed("answer-queued", queued(node), _queued)
+    yield from _listed("answer-given-up", given_up(node), _given_up)
+    yield from _listed("set-aside", set_aside(node), _set_aside)
 
 
-def _stalled(node: Node, person: bool) -> Iterator[tuple[str, str, str]]:
-    """One finding for each recipient and cause, the largest first."""
+def _listed(code: str, found: list[T], word: Callable[[T], Wording]) -> Iterator[Finding]:
+    for agent, text, fix in map(word, found[:MOST]):
+        yield Finding("warn", "mail", code, text, fix, agent)
+    if (more := len(found) - MOST) > 0:
+        text = f"There {'is' if more == 1 else 'are'} {more} more like the last ({code})."
+        yield Finding("warn", "mail", code, text, "`antline log --open` lists the questions.")
+
+
+def _stalls(node: Node) -> list[tuple[Stuck, str]]:
+    """The stalled questions for each recipient and cause, the most first."""
     groups: dict[tuple[str, str], list[Question | Debt]] = defaultdict(list)
-    ours: dict[str, str] = {}
+    ours = {name: name for name in node.agents}  # The agent to which a recipient's finding belongs.
     for agent in _everyone(node):
         for peer, questions in agent.questions.by_peer.items():
-            ours.setdefault(peer, peer if peer in node.agents else agent.name)
+            ours.setdefault(peer, agent.name)
             for question in questions.values():
                 if question.cause:
                     groups[peer, question.cause].append(question)
@@ -99,16 +106,21 @@ def _stalled(node: Node, person: bool) -> Iterator[tuple[str, str, str]]:
             # One that was set aside, or whose answer was given up, has a finding of its own.
             if debt.cause and not debt.local and (debt.stage, debt.cause) != ("free", "error"):
                 groups[agent.name, debt.cause].append(debt)
-    for (to, cause), group in sorted(groups.items(), key=lambda each: -len(each[1])):
-        stuck = _stuck(ours[to], to, group)
-        text = f"{count(stuck.number, 'question')} to {to} stalled ({cause}){_oldest(stuck)}."
-        step = "`antline inbox me` has it." if node.agents.me and to == ME else _FIXES[cause]
-        fix = f"{step.format(to=to)} `antline cancel {stuck.id}` closes that question."
-        why = wording.STALLS[cause][0].format(to=to)
-        yield stuck.agent, f"{text} {why}", fix if person else "Tell your user."
+    stalls = [(_stuck(ours[to], to, group), cause) for (to, cause), group in groups.items()]
+    return sorted(stalls, key=lambda each: -each[0].number)
 
 
-def _queued(stuck: Stuck) -> tuple[str, str, str]:
+def _stalled(node: Node, person: bool, stall: tuple[Stuck, str]) -> Wording:
+    stuck, cause = stall
+    to = stuck.peer
+    text = f"{count(stuck.number, 'question')} to {to} stalled ({cause}){_oldest(stuck)}."
+    step = "`antline inbox me` has it." if node.agents.me and to == ME else _FIXES[cause]
+    fix = f"{step.format(to=to)} `antline cancel {stuck.id}` closes that question."
+    why = wording.STALLS[cause][0].format(to=to)
+    return stuck.agent, f"{text} {why}", fix if person else "Tell your user."
+
+
+def _queued(stuck: Stuck) -> Wording:
     text = (
         f"{stuck.peer}'s node cannot be reached, so {stuck.agent} has "
         f"{count(stuck.number, 'answer')} queued for it{_oldest(stuck)}."
@@ -117,7 +129,7 @@ def _queued(stuck: Stuck) -> tuple[str, str, str]:
     return stuck.agent, text, fix
 
 
-def _given_up(stuck: Stuck) -> tuple[str, str, str]:
+def _given_up(stuck: Stuck) -> Wording:
     text = (
         f"{stuck.agent}'s answer could not be delivered, and is no longer tried, for "
         f"{count(stuck.number, 'question')} from {stuck.peer}{_oldest(stuck)}."
@@ -130,7 +142,7 @@ def _given_up(stuck: Stuck) -> tuple[str, str, str]:
     return stuck.agent, text, fix
 
 
-def _set_aside(stuck: Stuck) -> tuple[str, str, str]:
+def _set_aside(stuck: Stuck) -> Wording:
     text = (
         f"{stuck.agent}'s script failed three times on {count(stuck.number, 'message')} from "
         f"{stuck.peer}, now set aside{_oldest(stuck)}."
@@ -156,5 +168,5 @@ def _oldest(stuck: Stuck) -> str:
     return f": {which}{stuck.id}, sent {duration(time.time() - stuck.at)} ago"
 
 
-def _unanswered(causes: Counter[str | None]) -> Unanswered:
-    return Unanswered(causes[None], {cause: n for cause, n in causes.items() if cause})
+def _unanswered(causes: list[str | None]) -> Unanswered:
+    return Unanswered(causes.count(None), Counter(filter(None, causes)))
