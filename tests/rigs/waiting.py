@@ -16,11 +16,11 @@ _ports = (10_000 + number % 20_000 for number in itertools.count(_start))
 
 def until(condition, timeout=30):
     """Return the first true value of `condition`."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while not (value := condition()):
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > timeout:
             raise AssertionError(f"still false after {timeout} s: {condition.__qualname__}")
-        time.sleep(0.01)
+        time.sleep(min(0.01 + waited / 20, 0.05))  # A look may cost a process.
     return value
 
 

@@ -49,7 +49,8 @@ class Shop:
         if host == "dsh":
             (dsh_home := Path(rig.env["DSH_HOME"])).mkdir()
             shutil.copy(rig.patch, dsh_home / "cordis.patch.yml")  # It keeps DSH offline.
-            self.env |= {k: v for k, v in rig.env.items() if k.startswith(("DSH_", "DEEPSEEK_"))}
+            its_own = "DSH_", "DEEPSEEK_", "PKG_"
+            self.env |= {key: value for key, value in rig.env.items() if key.startswith(its_own)}
         else:
             self.env |= rig.env
         if host == "opencode":  # Its very first start makes a database, and two at once collide.
