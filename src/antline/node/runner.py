@@ -17,6 +17,7 @@ from antline.store.database import Store
 log = logging.getLogger(__name__)
 P = ParamSpec("P")
 R = TypeVar("R")
+ROUNDING_S = 0.002  # Loops round a time down to their millisecond.
 
 
 class Runner:
@@ -102,13 +103,14 @@ class Runner:
     def _set_timer(self, agent: Agent) -> None:
         """A timer that comes too early costs less than moving it at every event."""
         delay, timer = machine.next_deadline(agent), self._timers.get(agent)
-        if self._closed:
+        if self._closed or delay is None:
             return
-        if delay is not None and not (timer and timer.when() <= self._loop.time() + delay):
-            if timer:
-                timer.cancel()
-            # Loops round a delay down to their millisecond.
-            self._timers[agent] = self._loop.call_later(delay + 0.002, self._tick, agent)
+        delay += ROUNDING_S
+        if timer and timer.when() <= self._loop.time() + delay + ROUNDING_S:
+            return
+        if timer:
+            timer.cancel()
+        self._timers[agent] = self._loop.call_later(delay, self._tick, agent)
 
     def _tick(self, agent: Agent) -> None:
         del self._timers[agent]
