@@ -9,8 +9,10 @@ import json
 import multiprocessing
 import os
 import re
+import signal
 import statistics
 import subprocess
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -28,6 +30,11 @@ TURNS = 25
 WAKES = 20
 HOOKED = {"claude": "skills/antline/.mcp.json", "codex": "config.toml"}  # What names our server.
 RELAYED = (*HOOKED, "qwen")
+
+
+def exit_on_sigterm():
+    """So that the hosts, nodes and tmux servers are ended, as they are after Ctrl-C."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
 
 
 def step_ms(requests):
@@ -61,7 +68,7 @@ def relay_megabytes(host):
 def without_antline(name, site):
     host = HOSTS[name](site, None)
     site.cli("disconnect", name, env=getattr(host, "rig", host).env)
-    return host.start()
+    return host
 
 
 def with_silent_hooks(name, site):
@@ -125,7 +132,7 @@ def measure(name, new_site):
     if name == "pydantic-ai":
         (step, bare_step), (size, bare_size) = measure_pydantic(site)
     else:  # Anew, so that the two conversations are equally long.
-        hosts = [HOSTS[name](site, "lily").start(), without_antline(name, new_site())]
+        hosts = [HOSTS[name](site, "lily").start(), without_antline(name, new_site()).start()]
         if name in HOOKED:
             hosts.append(with_silent_hooks(name, new_site()))
         step, bare_step, *floor = in_turn(*(partial(turn_ms, x) for x in hosts), rounds=TURNS)
