@@ -3,18 +3,20 @@
 import json
 import os
 import queue
+import re
 import time
 from functools import partial
+from pathlib import Path
 
 import psutil
 
 from antline.hosts.hub.address import published
 from benchmarks.common import in_turn, show, sites
-from benchmarks.hosts import exit_on_sigterm, turn_ms, without_antline
+from benchmarks.hosts import exit_on_sigterm, in_turn_for, turn_ms, without_antline
 from tests.rigs import hcom, script
 from tests.rigs.claude import ClaudeRig
 
-SENDS, TURNS = 25, 20
+SENDS, STEPPING_S = 31, 50
 TEAM = ("ada", "bob", "eve", "ivy")
 THINKING_S = 0.3  # Before a send. No real model is quicker, and the terminals come to rest.
 
@@ -65,6 +67,15 @@ def first_request_bytes(host):
     return len(json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode())
 
 
+def with_silent_hooks(site):
+    """Our plugin, but a server that does nothing: what Claude Code itself spends on a hook."""
+    host = ClaudeRig(site)
+    servers = host.folder / "skills" / "antline" / ".mcp.json"
+    silent = json.dumps(str(Path(__file__).with_name("silent_server.py")))
+    servers.write_text(re.sub(r'"-m",\s*"antline[\w.]+"', silent, servers.read_text()))
+    return host
+
+
 def started(host):
     host.start().turn()
     return host
@@ -80,15 +91,18 @@ def main():
         site.start()
         ours, theirs = [started(ClaudeRig(site, TEAM[0]))], [started(hcom.HcomRig(rivals_site))]
         bare = started(without_antline("claude", new_site()))
-        trio = ours[0], theirs[0], bare
+        silent = started(with_silent_hooks(new_site()))
 
-        *sizes, bare_size = map(first_request_bytes, trio)
+        *sizes, bare_size = map(first_request_bytes, (*ours, *theirs, bare))
         compare("tools and standing prompt", *(x - bare_size for x in sizes), "B", "at most 0.8x")
 
-        *steps, bare_step = in_turn(*(partial(turn_ms, host) for host in trio), rounds=TURNS)
-        added = (step - bare_step for step in steps)
-        compare(f"added to a step of {bare_step:.1f} ms", *added, "ms", "at most 0.5x")
+        measures = (partial(turn_ms, host) for host in (*ours, silent, *theirs, bare))
+        *steps, bare_step = in_turn_for(STEPPING_S, *measures)
+        added, floor, rival = (step - bare_step for step in steps)
+        compare(f"added to a step of {bare_step:.1f} ms", added, rival, "ms", "at most 0.5x")
+        compare("added by a hook that does nothing", floor, rival, "ms")
         bare.kill()
+        silent.kill()
 
         compare_memory(site, ours, theirs)
         for name in TEAM[1:]:

@@ -1,14 +1,12 @@
 """What antline costs in each real host: the delay of a wake, the time of a step, and memory.
 
-Each host runs twice, with antline and without, against a model that answers at once. A step is
-the time from one model request to the next, with the host's shell tool running `true` between.
+`python -m benchmarks.hosts pi qwen` measures only those. Each host runs with antline and without.
+A step is the time from the model's answer to its next request, with `true` run in a shell between.
 """
 
 import asyncio
-import json
 import multiprocessing
 import os
-import re
 import signal
 import statistics
 import subprocess
@@ -16,20 +14,17 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import pairwise
 
 from antline.demo.model import ScriptedModel
-from antline.hosts.hub.address import published
 from benchmarks.common import in_turn, megabytes, show, sites
 from tests.rigs import script
 from tests.rigs.hosts import HOSTS
 from tests.rigs.terminal import TerminalRig
 
 STEPS = 8  # In a turn.
-TURNS = 25
-WAKES = 20
-HOOKED = {"claude": "skills/antline/.mcp.json", "codex": "config.toml"}  # What names our server.
-RELAYED = (*HOOKED, "qwen")
+WAKES = 10
+STEPPING_S = 8  # For each host. Their steps differ tenfold, so no one number of turns suits all.
+THINKING_S = 0.04  # Or a terminal would still be drawing the last step, as no real model finds it.
 
 
 def exit_on_sigterm():
@@ -37,18 +32,39 @@ def exit_on_sigterm():
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
 
 
-def step_ms(requests):
-    return statistics.median(1000 * (b.at - a.at) for a, b in pairwise(requests))
+def step_ms(turn, calls):
+    """The median step of a turn with these calls. `turn` takes answers, and returns requests."""
+    answered = []
+
+    def answer(call, request):
+        time.sleep(THINKING_S)
+        answered.append(time.perf_counter())
+        return call
+
+    requests = turn(*(partial(answer, call) for call in calls))
+    steps = zip(answered, requests[1:], strict=True)
+    return statistics.median(1000 * (request.at - since) for since, request in steps)
+
+
+def commands(shell):
+    """Each differs, as hosts take a model that repeats itself to be stuck."""
+    return [shell(f"true {os.urandom(4).hex()}") for _ in range(STEPS)]
 
 
 def turn_ms(host):
-    shell = getattr(host, "shell", script.shell)
-    # Each command differs, as hosts take a model that repeats itself to be stuck.
-    return step_ms(host.turn(*(shell(f"true {os.urandom(4).hex()}") for _ in range(STEPS))))
+    return step_ms(host.turn, commands(getattr(host, "shell", script.shell)))
+
+
+def in_turn_for(seconds, *measures):
+    """Like `in_turn`, after one round that warms the hosts up and shows how many rounds fit."""
+    began = time.perf_counter()
+    in_turn(*measures, rounds=1)
+    return in_turn(*measures, rounds=max(3, round(seconds / (time.perf_counter() - began))))
 
 
 def wake_ms(site, host, text):
     site.settled("ada")
+    host.rest()
     sent = time.perf_counter()
     site.send("lily", "ada", text, "do")
     return 1000 * (host.sees(text).at - sent)
@@ -60,23 +76,10 @@ def host_megabytes(host):
     return megabytes(host.rig.host.process.pid)
 
 
-def relay_megabytes(host):
-    relays = (x for x in host.processes() if any("antline.hosts." in y for y in x.cmdline()[:4]))
-    return sum(megabytes(relay.pid) for relay in relays)
-
-
 def without_antline(name, site):
     host = HOSTS[name](site, None)
     site.cli("disconnect", name, env=getattr(host, "rig", host).env)
     return host
-
-
-def with_silent_hooks(name, site):
-    host = HOSTS[name](site, None)
-    servers = host.folder / HOOKED[name]
-    silent = json.dumps(os.path.join(os.path.dirname(__file__), "silent_server.py"))
-    servers.write_text(re.sub(r'"-m",\s*"antline[\w.]+"', silent, servers.read_text()))
-    return host.start()
 
 
 def pydantic_turn(model_url, home):
@@ -108,54 +111,52 @@ def pydantic_turn(model_url, home):
     return asyncio.run(run_as_ada() if home else run())
 
 
-def measure_pydantic(site):
-    def turn(process, home):
-        answers = iter([script.shell("true")] * STEPS + ["Done."])
-        with ScriptedModel(lambda request: next(answers)) as model:
+def pydantic_steps(site):
+    """The rig's application has no shell, and cannot run without antline."""
+
+    def turn(process, home, *answers):
+        plans = script.Plans()
+        plans.steps[""].extend(answers)
+        with ScriptedModel(plans) as model:
             sizes[home] = process.submit(pydantic_turn, model.url, home).result()
-        return step_ms(model.requests)
+        return model.requests
+
+    def measure(process, home):
+        return step_ms(partial(turn, process, home), commands(script.shell))
 
     sizes, home = {}, site.home.path
     fresh = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"))
     with fresh() as ours, fresh() as bare:
-        steps = in_turn(partial(turn, ours, home), partial(turn, bare, None), rounds=TURNS)
-    return steps, (sizes[home], sizes[None])
+        measures = partial(measure, ours, home), partial(measure, bare, None)
+        in_turn(*measures, rounds=1)  # It imports.
+        return in_turn_for(STEPPING_S, *measures), (sizes[home], sizes[None])
 
 
 def measure(name, new_site):
     site = new_site().agent("ada", wake=["lily"], runaway_limit=1000).agent("lily").start()
-    host = HOSTS[name](site, "ada").start()
-    host.turn()
-    wake = statistics.median(wake_ms(site, host, f"Wake {n}.") for n in range(WAKES))
-    site.settled("ada")
-    host.kill()
     if name == "pydantic-ai":
-        (step, bare_step), (size, bare_size) = measure_pydantic(site)
-    else:  # Anew, so that the two conversations are equally long.
-        hosts = [HOSTS[name](site, "lily").start(), without_antline(name, new_site()).start()]
-        if name in HOOKED:
-            hosts.append(with_silent_hooks(name, new_site()))
-        step, bare_step, *floor = in_turn(*(partial(turn_ms, x) for x in hosts), rounds=TURNS)
-        size, bare_size = map(host_megabytes, hosts[:2])
-    bare = f"a bare step: {bare_step:.1f} ms"
-    show(f"{name}: send to model request", f"{wake:.1f} ms", bare, wake / bare_step)
-    show(f"{name}: a step", f"{step:.1f} ms", bare, step / bare_step, "at most 1.05x")
-    if name in HOOKED:
-        show(
-            f"{name}: a step",
-            f"{step:.1f} ms",
-            f"an empty hook: {floor[0]:.1f} ms",
-            step / floor[0],
-        )
-    if name in RELAYED:
-        relay, hub = relay_megabytes(hosts[0]), megabytes(published(site.home).pid)
-        shared = f"the shared hub: {hub:.0f} MB"
-        show(f"{name}: its relay", f"{relay:.1f} MB", shared, relay / hub, "at most 30 MB")
+        (step, bare_step), (size, bare_size) = pydantic_steps(site)
+        host = HOSTS[name](site, "ada").start()
+        host.turn()
+    else:
+        hosts = host, bare = HOSTS[name](site, "ada"), without_antline(name, new_site())
+        measures = (partial(turn_ms, each.start()) for each in hosts)
+        step, bare_step = in_turn_for(STEPPING_S, *measures)
+        size, bare_size = map(host_megabytes, hosts)
+        bare.kill()
+    wake = statistics.median(wake_ms(site, host, f"Wake {n}.") for n in range(WAKES))
+    baseline = f"a bare step: {bare_step:.1f} ms"
+    show(f"{name}: send to model request", f"{wake:.1f} ms", baseline, wake / bare_step)
+    show(f"{name}: a step", f"{step:.1f} ms", baseline, step / bare_step)
     show(f"{name}: memory", f"{size:.0f} MB", f"bare: {bare_size:.0f} MB", size / bare_size)
 
 
 def main():
-    for name in HOSTS:
+    exit_on_sigterm()
+    names = sys.argv[1:] or list(HOSTS)
+    if unknown := set(names) - set(HOSTS):
+        sys.exit(f"There is no host {min(unknown)}. The hosts are {', '.join(HOSTS)}.")
+    for name in names:
         with sites() as new_site:
             measure(name, new_site)
 

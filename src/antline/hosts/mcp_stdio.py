@@ -98,6 +98,7 @@ async def serve(
         on_call_tool=on_call,
         on_subscriptions_listen=ListenHandler(bus),
     )
+    server.middleware.clear()  # OpenTelemetry's, which nobody listens to here.
     server.add_notification_handler(
         "notifications/cancelled", types.CancelledNotificationParams, on_cancel
     )

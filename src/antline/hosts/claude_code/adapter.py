@@ -27,6 +27,7 @@ from antline.hosts.hooked.history import Json
 from antline.hosts.mcp_stdio import Streams
 
 TYPED_S = 2  # From Enter to the prompt hook.
+CHECK_S = 0.25  # From a ring to a check of the socket, which would hold up a ring that works.
 OVERDUE_S = 5  # For an idle Claude Code to take up a ring.
 OVERDUE = "Claude Code has not taken up a wake: a dialog is open, or crossSessionInbound holds it"
 BACKGROUND_S = 120  # A longer call goes on in the background, and its result starts a turn.
@@ -231,8 +232,9 @@ class ClaudeCode(Adapter):
 
     async def _ring(self, root: Conversation) -> None:
         """Is cancelled when the ring is taken up. It may wait behind a turn for any time."""
+        self._ask_to_ring()
+        await asyncio.sleep(CHECK_S)
         if not (fault := await self._socket_fault()):
-            self._ask_to_ring()
             stepped = None
             while root.running or stepped != self._stepped:
                 stepped = self._stepped
