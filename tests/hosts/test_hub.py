@@ -6,13 +6,16 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
+from unittest import mock
 
 import psutil
 import pytest
+import tomlkit
 from mcp import Client, MCPError, StdioServerParameters
 
 from antline.demo.model import Call
 from antline.door.start import is_running
+from antline.hosts.codex import config
 from antline.hosts.hooked.adapter import GRACE_S
 from antline.hosts.hub.address import address_file, published
 from tests.rigs.claude import ClaudeRig
@@ -75,9 +78,28 @@ def test_kill_9_of_the_hub_costs_no_mail_and_no_claim_and_the_host_is_served_aga
     assert [trace["key"] for trace in site.json("trace", "read")] == ["job"]
 
 
-@pytest.mark.parametrize("rig", [ClaudeRig, CodexRig], ids=["claude", "codex"])
-def test_mail_for_a_hook_that_the_host_gave_up_on_is_not_taken_as_seen(site, rig):
-    ada = rig(site, "ada", arguments=rig.unconfined).start()
+def impatient_claude(site):
+    """It gives up on the hook after a tool within a second."""
+    ada = ClaudeRig(site, env={"ANTLINE_AGENT": "ada"})
+    plugin = json.loads((file := ada.folder / "skills/antline/hooks/hooks.json").read_bytes())
+    plugin["hooks"]["PostToolBatch"][0]["hooks"][0]["timeout"] = 1
+    file.write_text(json.dumps(plugin))
+    return ada
+
+
+def impatient_codex(site):
+    """The same. `antline run` adds only the hooks that the settings lack."""
+    ada = CodexRig(site, "ada", arguments=CodexRig.unconfined)
+    with mock.patch.object(config, "HOOK_TIMEOUT_S", 1):
+        hook = config.hook_settings({}, str(ada.settings), ["PostToolUse"])
+    ada.settings.write_text(tomlkit.dumps(config.read(ada.settings) | hook))
+    return ada
+
+
+@pytest.mark.parametrize("host", [impatient_claude, impatient_codex], ids=["claude", "codex"])
+def test_mail_for_a_hook_that_the_host_gave_up_on_is_not_taken_as_seen(site, host):
+    ada = host(site).start()
+    site.settled("ada")
     ada.begin(before := Gate(ada.shell("true")), after := Gate())
     before.wait()
     site.send("lily", "ada", "Do not miss this.", "do")
@@ -87,6 +109,7 @@ def test_mail_for_a_hook_that_the_host_gave_up_on_is_not_taken_as_seen(site, rig
         after.wait()
     finally:
         frozen.resume()
+    assert "Do not miss this." not in ada.requests()[-1].history
     after.open()
     ada.sees("> Do not miss this.")
     site.settled("ada")

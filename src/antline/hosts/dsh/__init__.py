@@ -44,8 +44,8 @@ def connect(home: Home) -> list[Change]:
     block = newline.join([_BEGIN, indent + _row(home, "antline"), _END])
     kept = _EMPTY.sub(_EMPTY_HIDDEN, text)
     # Whatever ends the user's text follows our block, so that removing it restores every byte.
-    ending = kept[len(kept.rstrip("\r\n")) :]
-    text = kept.rstrip("\r\n") + newline * bool(kept.strip("\r\n")) + block + ending
+    body = kept.rstrip("\r\n")
+    text = (f"{body}{newline}{block}" if body else block) + kept.removeprefix(body)
     if rows and rows.value and rows.flow_style:
         raise InvalidInput(f"{path} is one [...] list. Write it with a `- ` for each row.")
     _rows(path, text)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from antline.door.link import Link
@@ -19,6 +20,7 @@ FLUSH_LOOKS = 100  # A second, for the history to catch up with a turn that has 
 OVERTAKEN_LOOKS = 30  # The same, while the next turn waits.
 LATE_LOOKS = 8  # After a turn, for tokens that are recorded later still.
 SHOWN = 5  # Messages of one step that the person is told of.
+PAGE_CHARS = 4_000_000  # Of waiting mail, which is held in memory a page at a time.
 COMPLETED = Ending()
 
 
@@ -194,8 +196,10 @@ class Conversation:
         if not (agent and self.history.path) or agent == self._recovered_for:
             return
         with suppress(AntlineError):
-            waiting = await self.session.link.call("inbox", timeout=STEP_S, agent=agent)
-            if waiting:
-                held = await asyncio.to_thread(self.history.find, waiting)
+            read_page = partial(self.session.link.call, "inbox", timeout=STEP_S, agent=agent)
+            after = 0
+            while page := await read_page(after=after, page_chars=PAGE_CHARS):
+                held = await asyncio.to_thread(self.history.find, page)
                 await self.session.confirm(message["seq"] for message in held)
+                after = page[-1]["seq"]
             self._recovered_for = agent
