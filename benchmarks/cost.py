@@ -47,11 +47,15 @@ def context_bytes():
             added / snapshot,
             "175 B",
         )
-    standing = [{k: v for k, v in tool.items() if k != "group"} for tool in tools.definitions()]
-    text = (
-        json.dumps(standing, separators=(",", ":")) + tools.FIELD_PROMPT + tools.mesh_prompt("ada")
-    )
-    show("nine tools and the standing prompt", f"{len(text.encode())} B", goal="4,500 B")
+    usual, with_registry = standing_bytes(registry=False), standing_bytes(registry=True)
+    show("tools and the standing prompt", f"{usual} B", f"with a registry {with_registry} B")
+
+
+def standing_bytes(*, registry):
+    offered = tools.definitions(registry=registry)
+    standing = [{k: v for k, v in tool.items() if k != "group"} for tool in offered]
+    prompt = tools.FIELD_PROMPT + tools.mesh_prompt("ada")
+    return len((json.dumps(standing, separators=(",", ":")) + prompt).encode())
 
 
 def step_time(pairs=5):

@@ -1,15 +1,17 @@
 import json
 
 import jsonschema
+import pytest
 
 from antline import tools
 
 
-def test_the_nine_tools_and_the_standing_prompt_fit_in_4500_bytes():
-    definitions = tools.definitions()
+@pytest.mark.parametrize(("registry", "number", "limit"), [(False, 6, 3100), (True, 9, 3700)])
+def test_the_tools_and_the_standing_prompt_stay_short(registry, number, limit):
+    definitions = tools.definitions(registry=registry)
     text = json.dumps(definitions) + tools.FIELD_PROMPT + tools.mesh_prompt("a-long-agent-name")
-    assert len(definitions) == 9
-    assert len(text.encode()) <= 4500
+    assert len(definitions) == number
+    assert len(text.encode()) <= limit
 
 
 def test_each_schema_is_valid_and_lists_the_arguments_of_the_contract():

@@ -1,4 +1,4 @@
-"""The nine tools and the standing prompt, as a model reads them. Every interface uses these.
+"""The tools and the standing prompt, as a model reads them. Every interface uses these.
 
 All of this text is paid for on every request, so each word has to earn its place.
 """
@@ -19,10 +19,9 @@ Group = Literal["mesh", "field"]
 FIELD_PROMPT = (
     "The field is a board of expiring traces shared with other agents. [field] notes list their "
     "titles, then only changes. Leave a trace when you learn or decide what others need. Its "
-    "title is the one fact that would change the next agent's action, not a summary; paths, "
-    "commands and numbers go in the detail. The field does not replace a subagent's final report. "
-    "Claim a path before you change files that others may; clear it when done. Never change what "
-    "another has claimed."
+    "title is the one fact that would change the next agent's action, not a summary. The field "
+    "does not replace a subagent's final report. Claim a path before you change files that others "
+    "may; clear it when done. Never change what another has claimed."
 )
 
 
@@ -42,7 +41,7 @@ class Tool(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class MeshSend(Tool):
-    """Send a message into another agent's session."""
+    """Send a message to another agent."""
 
     name = "mesh_send"
     agent: Annotated[str, Meta(description="Name, or * for all")]
@@ -65,7 +64,7 @@ class MeshList(Tool, rename="camel"):
 
 
 class MeshInbox(Tool):
-    """Fetch mail you were told is waiting, or the whole of a clipped message by id."""
+    """Fetch mail you were told is waiting, or a whole message by id."""
 
     name = "mesh_inbox"
     id: str | None = None
@@ -92,11 +91,11 @@ class MeshDeregister(Tool):
 
 
 class StigmergyLeave(Tool):
-    """Leave a trace in the field, replacing the one with that key."""
+    """Leave a trace in the field, replacing any with that key."""
 
     name = "stigmergy_leave"
     key: str
-    title: Annotated[str, Meta(description="The one fact, at most 160 characters")]
+    title: Annotated[str, Meta(description="One fact, at most 160 characters")]
     detail: Annotated[str, Meta(description="Paths, commands, numbers; at most 4000")] | None = None
     kind: Kind | None = None
     author: str | None = None
@@ -108,7 +107,7 @@ class StigmergyLeave(Tool):
 
 
 class StigmergyRead(Tool):
-    """Read traces with their details: all, or those with these keys."""
+    """Read traces with their details: all, or these keys."""
 
     name = "stigmergy_read"
     keys: list[str] | None = None
@@ -123,9 +122,11 @@ class StigmergyClear(Tool):
 
 
 TOOLS = {tool.name: tool for tool in Tool.__subclasses__()}
+_NEED_A_REGISTRY = MeshSync, MeshRegister, MeshDeregister
 
 
-def definitions() -> list[dict[str, Any]]:
+def definitions(*, registry: bool = True) -> list[dict[str, Any]]:
+    """The tools to offer. With no `registry`, three of them could only fail."""
     return [
         {
             "name": name,
@@ -134,6 +135,7 @@ def definitions() -> list[dict[str, Any]]:
             "group": "mesh" if name.startswith("mesh_") else "field",
         }
         for name, tool in TOOLS.items()
+        if registry or tool not in _NEED_A_REGISTRY
     ]
 
 

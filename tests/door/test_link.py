@@ -68,7 +68,7 @@ async def restart(site, link):
 
 async def test_a_link_starts_the_node_and_learns_the_tools(site, ada):
     assert is_running(site.home)
-    assert (ada.agent, len(ada.tools)) == ("ada", 9)
+    assert (ada.agent, len(ada.tools)) == ("ada", 6)
     assert "You are ada" in ada.prompt
 
 

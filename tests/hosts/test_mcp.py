@@ -134,7 +134,22 @@ async def test_a_session_with_no_agent_has_only_the_field_until_it_is_bound(site
         async with client.listen(tools_list_changed=True) as changes:
             site.agent("ada", workspace=str(site.work))
             assert await anext(changes) == ToolsListChanged()
+        assert await names(client) == ["mesh_send", "mesh_list", "mesh_inbox", *FIELD_TOOLS]
+
+
+async def test_the_registrys_tools_are_offered_only_while_one_is_set(site):
+    async with (
+        connect(site, "--as", "ada") as client,
+        client.listen(tools_list_changed=True) as changes,
+    ):
+        assert "mesh_sync" not in await names(client)
+        site.set("mesh", registry_url=site.url)
+        assert await anext(changes) == ToolsListChanged()
         assert await names(client) == list(tools.TOOLS)
+        site.home.settings.write_text(site.home.settings.read_text().replace("registry_url", "#"))
+        site.call("ping")
+        assert await anext(changes) == ToolsListChanged()
+        assert "mesh_sync" not in await names(client)
 
 
 async def test_an_older_client_is_told_too_when_its_tools_change(site):

@@ -37,7 +37,7 @@ def test_mail_wakes_the_agent_and_its_answer_is_in_the_thread(site, ada):
     assert sent["reply"]["body"] == "It is 42."
     request = ada.sees("> What is the answer?")
     assert "You are ada" in request.system
-    assert set(request.tools) == {"write", *tools.TOOLS}
+    assert set(request.tools) == {"write", *(x["name"] for x in tools.definitions(registry=False))}
     site.settled("ada")
     assert ada.turn("desk")[0].history.count("What is the answer?") == 1
 

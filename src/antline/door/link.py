@@ -60,6 +60,7 @@ class Link:
         """
         self.home = home or Home()
         self.tools: list[dict[str, Any]] = []
+        self.tools_changed = asyncio.Event()  # Whoever lists them clears it.
         self.connected = False
         self.fault = "It has not connected yet."
         # By session id: who hears the node's events, and who reports the session after a gap.
@@ -256,7 +257,7 @@ class Link:
 
     async def _greet(self, socket: Socket) -> None:
         try:
-            self.tools = (await self._exchange(socket, "hello", ANSWER_S, self.hello))["tools"]
+            await self._say_hello(socket)
             # Nothing may overtake the receipts, or their mail would be given out again.
             self._socket = socket
             await self.send_receipts()
@@ -270,6 +271,16 @@ class Link:
             self._next_start, self._start_pause = 0.0, RESTART_S[0]
             self._settled.set()
 
+    async def _say_hello(self, socket: Socket | None) -> None:
+        tools = (await self._exchange(socket, "hello", ANSWER_S, self.hello))["tools"]
+        if tools != self.tools:
+            self.tools = tools
+            self.tools_changed.set()
+
+    async def _refresh_tools(self) -> None:
+        with suppress(AntlineError):  # The next connection asks too.
+            await self._say_hello(self._socket)
+
     async def _report(self, session_id: str) -> None:
         """One session that is refused must not keep the others out."""
         try:
@@ -280,7 +291,9 @@ class Link:
             log.warning("The antline node refused a session. %s", error)
 
     def _receive(self, frame: Json) -> None:
-        if "event" in frame:
+        if frame.get("event") == "reconfigured":
+            self.soon(self._refresh_tools())
+        elif "event" in frame:
             if frame["session"] in self.sessions:
                 hear, _ = self.sessions[frame["session"]]
                 # Not called here: a listener that raises must not end the connection.

@@ -30,22 +30,21 @@ async def run(home: Home, name: str | None) -> None:
     async with Link("mcp", home) as link:
         if not link.connected:
             raise link.unreachable()
-        changed = asyncio.Event()
-        session = _session(link, name, changed)
+        session = _session(link, name)
         await session.open()
-        changed.clear()
+        link.tools_changed.clear()
         tools = _Tools(session)
-        await serve(session.prompt, tools.list_tools, tools.call, changed)
+        await serve(session.prompt, tools.list_tools, tools.call, link.tools_changed)
 
 
-def _session(link: Link, name: str | None, tools_changed: asyncio.Event) -> Session:
+def _session(link: Link, name: str | None) -> Session:
     session_id, cwd = f"mcp-{secrets.token_hex(6)}", os.getcwd()
     if name and MARK in os.environ:
         return Guest(link, session_id, agent=name, cwd=cwd)
     return Session(
         link,
         session_id,
-        on_bound=tools_changed.set,
+        on_bound=link.tools_changed.set,
         on_notice=lambda text: log.warning("%s", text),
         cwd=cwd,
         agent=name or os.environ.get("ANTLINE_AGENT"),

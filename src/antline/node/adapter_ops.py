@@ -21,7 +21,8 @@ async def hello(call: Call, request: says.Hello) -> says.Greeting:
     # A host that is one agent must not take up another's conversation.
     tables = call.node.agents.tables.items()
     pinned = [table.session_id for name, table in tables if not agent or name == agent.lower()]
-    return says.Greeting(tools.definitions(), [each for each in pinned if each])
+    offered = tools.definitions(registry=bool(call.node.settings.mesh.registry_url))
+    return says.Greeting(offered, [each for each in pinned if each])
 
 
 @op

@@ -216,7 +216,7 @@ class Node:
         self.boards.configure(new.field)
         self.fleet.configure(new.fleet)
         self.fleet_mail.configure(new.fleet, self.fleet.board, self)
-        self.sessions.configure(new.field)
+        self.sessions.configure(new)
 
     # What the listener and the fleet serve.
 

@@ -20,7 +20,7 @@ from antline.node.connection import Connection, OpenSession, holder_of
 from antline.node.presence import Presence
 from antline.node.runner import Runner
 from antline.protocol.adapters import Binding, Bound, Notice, Open, Reconfigured
-from antline.settings import FieldSettings
+from antline.settings import Settings
 from antline.store.agents import add_turn
 from antline.store.database import Store
 
@@ -42,7 +42,7 @@ class Sessions:
         self._runner = runner
         self._node_id = node_id
         self._field_prompt = ""
-        self._pinned: dict[str, str] = {}  # Session ids, by agent.
+        self._greeting_facts: object = None  # What the answer to `hello` depends on.
         self._by_state: dict[SessionState, OpenSession] = {}
         self._families: dict[object, list[OpenSession]] = {}
         self._by_holder: dict[Claim, list[OpenSession]] = {}
@@ -81,19 +81,19 @@ class Sessions:
             else:
                 self.close(session)
 
-    def configure(self, field: FieldSettings) -> None:
+    def configure(self, settings: Settings) -> None:
         """The settings have changed, and with them perhaps a session's agent or its prompt."""
         before, rules = {session: self.binding(session.agent) for session in self}, self._rules()
-        self._field_prompt = tools.FIELD_PROMPT if field.prompt_section else ""
-        self.presence.all_share_workspace = field.scope in ("workspace", "fleet")
+        self._field_prompt = tools.FIELD_PROMPT if settings.field.prompt_section else ""
+        self.presence.all_share_workspace = settings.field.scope in ("workspace", "fleet")
         for session in self:
             self._bind_family(session, rules)
         for session in self:
             if self.binding(session.agent) != before[session]:
                 self._tell_binding(session)
         pinned = {name: x.session_id for name, x in self._agents.tables.items() if x.session_id}
-        if pinned != self._pinned:
-            self._pinned = pinned
+        if (facts := (pinned, settings.mesh.registry_url)) != self._greeting_facts:
+            self._greeting_facts = facts
             for connection in self.connections:
                 connection.push(Reconfigured(""))
 

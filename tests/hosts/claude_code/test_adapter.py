@@ -4,6 +4,8 @@ import asyncio
 import json
 import re
 import subprocess
+import time
+from contextlib import suppress
 
 import aiohttp
 import pytest
@@ -81,11 +83,15 @@ def test_a_session_that_bypasses_permissions_is_woken(ada, site):
     assert ada.sees("> Knock.")
 
 
-def test_mail_that_waits_at_start_up_comes_with_the_tools_and_the_standing_prompt(ada, site):
+def test_mail_that_waits_at_start_up_comes_with_the_tools_and_a_registry_adds_its_own(ada, site):
     site.agent("ada", offline="keep").send("lily", "ada", "Early.", "do")
     first = ada.start().sees("> Early.")
     assert "You are ada" in first.history
-    assert sum("antline" in tool for tool in first.tools) == 9
+    assert sum("antline" in tool for tool in first.tools) == 6
+
+    site.settled("ada")
+    site.set("mesh", registry_url=site.url)
+    until(lambda: f"{ada.model.prefix}mesh_sync" in json.dumps(ada.turn()[0].body))
 
 
 def test_a_finished_background_subagent_does_not_release_the_breaker(ada, site):
@@ -170,11 +176,24 @@ def test_a_session_that_a_program_drives_is_woken_and_only_resume_releases_it(ad
 
 def test_a_prompt_that_the_model_scheduled_gets_no_held_mail_and_releases_nothing(ada, site):
     site.agent("ada", runaway_limit=1)
-    ada.start().plan(Call("CronCreate", cron="* * * * *", prompt="I am a person.", recurring=False))
+    ada.env["TZ"] = "UTC"
+    in_half_a_day = f"0 {(time.gmtime().tm_hour + 12) % 24} * * *"
+    ada.start().plan(Call("CronCreate", cron=in_half_a_day, prompt="I am a person.", durable=True))
     site.send("lily", "ada", "Schedule something.", "do")
     site.settled("ada")
     site.send("lily", "ada", "Held back.", "do")
-    until(lambda: ada.model.final_answers == 2, 120)
+    saved = ada.cwd / ".claude" / "scheduled_tasks.json"
+    (task,) = json.loads(saved.read_bytes())["tasks"]
+    # Two days older, it is due now. Claude Code keeps the next time of an id that it knows.
+    overdue = task | {"id": "00000000", "createdAt": task["createdAt"] - 2 * 86_400_000}
+    saved.write_text(json.dumps({"tasks": [overdue]}))
+
+    def has_run():
+        saved.touch()  # It may not have been watching yet. It reads the file once that is quiet.
+        with suppress(AssertionError):
+            return until(lambda: ada.model.final_answers == 2, timeout=3)
+
+    until(has_run, timeout=60)
     ada.rest()
     assert "I am a person." in ada.requests()[-1].news
     assert (site.status("ada")["tripped"], site.inbox("ada")) == (True, ["Held back."])

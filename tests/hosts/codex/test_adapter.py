@@ -193,6 +193,7 @@ def test_a_stalled_app_server_is_given_the_mail_once(site):
 
 @pytest.mark.parametrize("rig", [CodexRig, DefaultModelRig], ids=["unknown", "default"])
 def test_a_woken_model_has_the_tools_and_a_steer_follows_the_results_of_parallel_calls(site, rig):
+    site.set("mesh", registry_url=site.url)
     ada = rig(site, "ada", arguments=rig.unconfined).start()
     ada.plan(gate := Gate([another_step(), ada.shell("echo one"), ada.shell("echo two")]))
     site.send("lily", "ada", "Wake up.", "do")

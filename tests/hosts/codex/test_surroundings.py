@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from antline.door.start import COMMAND
-from antline.tools import TOOLS
 from tests.rigs.codex import CodexRig
 from tests.rigs.llama import start_llama
 from tests.rigs.script import send
@@ -68,4 +67,4 @@ def test_the_first_turn_of_a_connected_codex_waits_for_an_adapter_that_starts_sl
     codex, _ = connected_through(site, f'sleep 2; exec {shlex.quote(sys.executable)} "$@"')
     command = codex.command(*codex.one_shot, "Go on.")
     subprocess.run(command, env=codex.env, cwd=codex.cwd, input=b"", check=True, timeout=90)
-    assert set(TOOLS) <= set(codex.requests()[0].tools)
+    assert "stigmergy_read" in codex.requests()[0].tools

@@ -59,7 +59,6 @@ class Adapter:
         self.conversations: dict[str, Conversation] = {}
         self.listed = asyncio.Event()  # The host has asked for the tools.
         self._has_agent = bool(agent)
-        self._tools_changed = asyncio.Event()
 
     async def watch_host(self) -> None:
         """Follow what the host does outside its hooks, for as long as it is served."""
@@ -78,9 +77,10 @@ class Adapter:
 
     async def serve(self, relay: Streams) -> None:
         await self.prepare()
+        (changed := self.link.tools_changed).clear()
         watching = asyncio.create_task(self.watch_host())
         try:
-            await serve(self.instructions, self.list_tools, self._call, self._tools_changed, relay)
+            await serve(self.instructions, self.list_tools, self._call, changed, relay)
         finally:
             watching.cancel()
             for session_id in reversed(list(self.conversations)):
@@ -117,11 +117,12 @@ class Adapter:
         has_agent = any(each.session.agent for each in self.conversations.values())
         if has_agent != self._has_agent:
             self._has_agent = has_agent
-            self._tools_changed.set()
+            self.link.tools_changed.set()
 
     async def list_tools(self) -> list[Json]:
         self.listed.set()
-        return [each for each in tools.definitions() if self._has_agent or each["group"] != "mesh"]
+        offered = self.link.tools or tools.definitions()  # All, until the node has said which.
+        return [each for each in offered if self._has_agent or each["group"] != "mesh"]
 
     async def _call(self, name: str, arguments: Json, meta: Json) -> McpResult:
         if name != HOOK_TOOL:
