@@ -1,7 +1,9 @@
 """Scratch sites, interleaved rounds, and the table that every benchmark prints."""
 
 import itertools
+import signal
 import statistics
+import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,6 +18,7 @@ ROUNDS = 3
 @contextmanager
 def sites():
     """Yields a function that makes sites, which are all removed afterwards."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # So that it cleans up, as after Ctrl-C.
     with ExitStack() as closing:
         folder = Path(closing.enter_context(tempfile.TemporaryDirectory())).resolve()
         numbers = itertools.count()

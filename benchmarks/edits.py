@@ -8,7 +8,7 @@ import tomlkit
 
 from antline.hosts.claude_code.plugin import PRE_EDIT
 from benchmarks.common import show, sites
-from benchmarks.hosts import STEPS, exit_on_sigterm, in_turn_for, step_ms
+from benchmarks.hosts import STEPS, in_turn_for, step_ms
 from tests.rigs.claude import ClaudeRig
 from tests.rigs.codex import CodexRig
 
@@ -58,7 +58,6 @@ def compare(name, rig, baselines):
 
 
 def main():
-    exit_on_sigterm()
     empty, unchecked = partial(claude_with, [EMPTY_HOOK]), partial(claude_with, [])
     compare("Claude Code", ClaudeRig, {"an empty hook": empty, "no check": unchecked})
     compare("Codex", CodexRig, {"no check": codex_without_the_check})

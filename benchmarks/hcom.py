@@ -12,7 +12,7 @@ import psutil
 
 from antline.hosts.hub.address import published
 from benchmarks.common import in_turn, show, sites
-from benchmarks.hosts import exit_on_sigterm, in_turn_for, turn_ms, without_antline
+from benchmarks.hosts import in_turn_for, turn_ms, without_antline
 from tests.rigs import hcom, script
 from tests.rigs.claude import ClaudeRig
 
@@ -82,7 +82,6 @@ def started(host):
 
 
 def main():
-    exit_on_sigterm()
     hcom.install()
     with sites() as new_site:
         site, rivals_site = new_site(), new_site()

@@ -7,7 +7,6 @@ A step is the time from the model's answer to its next request, with `true` run 
 import asyncio
 import multiprocessing
 import os
-import signal
 import statistics
 import subprocess
 import sys
@@ -25,11 +24,6 @@ STEPS = 8  # In a turn.
 WAKES = 10
 STEPPING_S = 8  # For each host. Their steps differ tenfold, so no one number of turns suits all.
 THINKING_S = 0.04  # Or a terminal would still be drawing the last step, as no real model finds it.
-
-
-def exit_on_sigterm():
-    """So that the hosts, nodes and tmux servers are ended, as they are after Ctrl-C."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
 
 
 def step_ms(turn, calls):
@@ -152,7 +146,6 @@ def measure(name, new_site):
 
 
 def main():
-    exit_on_sigterm()
     names = sys.argv[1:] or list(HOSTS)
     if unknown := set(names) - set(HOSTS):
         sys.exit(f"There is no host {min(unknown)}. The hosts are {', '.join(HOSTS)}.")
