@@ -6,11 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
 
-import psutil
-
 from benchmarks import load
 from benchmarks.common import in_turn, show, sites
 from benchmarks.receiving import receiver
+from benchmarks.scale import cpu_s, milliseconds
 from tests.rigs.browser import chromium, link
 
 AGENTS = [f"agent{number}" for number in range(100)]
@@ -38,12 +37,6 @@ def filled(site, messages, thread_length):
     return site.start()
 
 
-def milliseconds(work, *arguments):
-    began = time.perf_counter()
-    work(*arguments)
-    return 1000 * (time.perf_counter() - began)
-
-
 def open_page(page, site):
     page.goto(link(site))
     page.locator(".message").first.wait_for()
@@ -64,25 +57,27 @@ def opening(new_site, page):
         }
         for name, work in measures.items():
             timed = (partial(milliseconds, work, site) for site in (large, small))
-            ours, base = in_turn(*timed, rounds=9)
+            ours, base = in_turn(*timed, rounds=5)
             measure = f"{name}, 1M stored, {shape}"
             show(measure, f"{ours:.0f} ms", f"10,000 stored {base:.0f} ms", ours / base, "about 1x")
+        for site in (small, large):
+            site.kill()
 
 
-def watching(new_site, page, messages=20_000):
+def watching(new_site, page, messages=10_000):
     """In the node's own CPU time, as the browser and the load share its cores."""
     site = filled(new_site(), 10_000, 5)
-    peer, node = site.outsider("load"), psutil.Process(site.pid)
+    peer = site.outsider("load")
 
     def cost(watched):
         requests = load.prepare(peer, AGENTS, 200, messages)
         open_page(page, site) if watched else page.goto("about:blank")
-        before = sum(node.cpu_times()[:2])
+        before = cpu_s(site)
         with ThreadPoolExecutor() as pool:  # This thread has the browser's event loop.
             pool.submit(load.send, site.port, requests, 64).result()
-        return 1e6 * (sum(node.cpu_times()[:2]) - before) / messages
+        return 1e6 * (cpu_s(site) - before) / messages
 
-    ours, alone = in_turn(partial(cost, True), partial(cost, False), rounds=5)
+    ours, alone = in_turn(partial(cost, True), partial(cost, False))
     measure = "node's CPU a message at full load, page open"
     show(measure, f"{ours:.0f} µs", f"no page {alone:.0f} µs", ours / alone, "about 1x")
 

@@ -2,7 +2,8 @@
 
     python -m benchmarks.fleet [spread] [steps] [idle]
 
-All nodes are real processes on this machine, on one real nats-server.
+`idle` takes 80 s, so it runs only when it is named. All nodes are real processes on this
+machine, on one real nats-server.
 """
 
 import asyncio
@@ -33,7 +34,7 @@ from tests.rigs.nats import Cable, Nats, join, problems
 from tests.rigs.site import Site
 from tests.rigs.waiting import until
 
-NODES, SESSIONS, ROUNDS = 20, 1000, 200
+NODES, SESSIONS, ROUNDS = 20, 1000, 100
 STEP_EVERY_S, WRITES_PER_S = 4, 5  # The load: each session's pace, and the whole fleet's.
 CHILD = [sys.executable, "-m", "benchmarks.fleet"]
 
@@ -132,7 +133,7 @@ async def spread(folder, server, closing):
             await leave(random.choice(sessions), f"load{number % 100}", "fleet", str(number))
 
     load = [*map(asyncio.create_task, [keep_writing(), *map(keep_stepping, sessions)])]
-    await asyncio.sleep(2 * STEP_EVERY_S)
+    await asyncio.sleep(STEP_EVERY_S)
     value, delays = json.dumps(record()).encode(), defaultdict(list)
     for number in range(ROUNDS):
         for kind in ("bare", "antline"):
@@ -228,7 +229,7 @@ async def measure(part):
 def main():
     random.seed(0)
     for part in (spread, steps, idle):
-        if part.__name__ in sys.argv or len(sys.argv) == 1:
+        if part.__name__ in (sys.argv[1:] or ("spread", "steps")):
             asyncio.run(measure(part))
 
 

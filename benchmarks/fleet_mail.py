@@ -1,7 +1,8 @@
 """Mail through a hosted fleet, against direct HTTP, and with 50 nodes and 1,000 agents.
 
-    python -m benchmarks.fleet_mail [direct] [large]
+    python -m benchmarks.fleet_mail [direct] [large] [idle]
 
+`idle` is `large` and then a minute of rest, so it runs only when it is named.
 All nodes are real processes on this machine. NATS has TLS and an account for each member.
 """
 
@@ -12,14 +13,14 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-
-import psutil
+from functools import partial
 
 from antline import Client, configure
 from antline.door.start import COMMAND
 from antline.fleet import hosting
 from benchmarks.common import in_turn, megabytes, show, sites
 from benchmarks.receiving import NO_LIMIT
+from benchmarks.scale import cpu_s
 from tests.rigs import fleet
 from tests.rigs.nats import Cable
 from tests.rigs.waiting import until
@@ -85,7 +86,7 @@ def direct():
         here, there = with_agents(new_site(), "lily"), with_agents(new_site(), "ada")
         here.knows(there.peer("ada")).start()
         there.knows(here.peer("lily")).start()
-        for name, pace, rounds in (("in a row", (200,), 15), ("after a pause", (1, 1.1), 21)):
+        for name, pace, rounds in (("in a row", (200,), 9), ("after a pause", (1, 1.1), 9)):
             ours, http = in_turn(
                 sending(stack, near, "a1-0", ["a2-0"], *pace),
                 sending(stack, here, "lily", ["ada"], *pace),
@@ -96,7 +97,7 @@ def direct():
         assert not near.call("fleet")["stored"]
 
 
-def large():
+def large(then_idle=False):
     with sites() as new_site, ExitStack() as stack:
         small, nodes = hosted_fleet(new_site, 3, 1), hosted_fleet(new_site, NODES, AGENTS_EACH)
         neighbours = [f"a2-{number}" for number in range(AGENTS_EACH)]
@@ -107,13 +108,14 @@ def large():
             sending(stack, nodes[1], "a1-0", neighbours, 200),
             sending(stack, nodes[1], "a1-1", everyone, 200),
             sending(stack, small[1], "a1-0", ["a2-0"], 200),
-            rounds=7,
+            rounds=5,
         )
         for name, ms in zip(("one node", "each node in turn"), ours, strict=True):
             baseline = f"3 nodes, 3 agents {few:.2f} ms"
             show(f"1,000 agents: a send to {name}", f"{ms:.2f} ms", baseline, ms / few, "1x")
         assert not nodes[1].call("fleet")["stored"]
-        idle(nodes[0], nodes[-1])
+        if then_idle:
+            idle(nodes[0], nodes[-1])
 
 
 def idle(host, site):
@@ -123,18 +125,17 @@ def idle(host, site):
         fleet.connected(site.set("fleet", nats_url=cable.url.replace("nats://", url)))
         until(lambda: cable.carried)
         show("1,000 agents: a node connects", f"{cable.carried / 1000:.0f} kB")
-        node, before = psutil.Process(site.pid), cable.carried
-        used = sum(node.cpu_times()[:2])
+        before, used = cable.carried, cpu_s(site)
         time.sleep(IDLE_S)
         show("1,000 agents: an idle node's traffic", f"{(cable.carried - before) / IDLE_S:.0f} B/s")
-        show("its share of a core", f"{(sum(node.cpu_times()[:2]) - used) / IDLE_S:.3%}")
+        show("its share of a core", f"{(cpu_s(site) - used) / IDLE_S:.3%}")
         show("its memory", f"{megabytes(site.pid):.0f} MB")
         show("the server's memory", f"{megabytes(fleet.server_of(host).pid):.0f} MB")
 
 
 def main():
     for name in sys.argv[1:] or ("direct", "large"):
-        {"direct": direct, "large": large}[name]()
+        {"direct": direct, "large": large, "idle": partial(large, then_idle=True)}[name]()
 
 
 if __name__ == "__main__":

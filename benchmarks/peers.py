@@ -1,7 +1,5 @@
 """Syncing, listing and receiving with 1,000 peers and with 10,000."""
 
-import time
-
 from nacl.signing import SigningKey
 
 from antline.mesh import identity
@@ -9,15 +7,10 @@ from antline.mesh.identity import Peer
 from benchmarks import load
 from benchmarks.common import in_turn, show, sites
 from benchmarks.receiving import receiver
+from benchmarks.scale import milliseconds
 from tests.rigs.registry import RegistryServer
 
 SIZES = 10_000, 1000
-
-
-def milliseconds(work):
-    began = time.perf_counter()
-    work()
-    return (time.perf_counter() - began) * 1000
 
 
 def write_vault(folder, size):
@@ -66,7 +59,7 @@ def main():
             site = nodes[size].set("mesh", identity_dirs=[str(vaults[size])])
             site.tool("mesh_list")
             return load.send(
-                site.port, load.prepare(site.outsider("load"), ["ada"], 200, 20_000), 64
+                site.port, load.prepare(site.outsider("load"), ["ada"], 200, 8000), 64
             ).rate
 
         many, few = in_turn(*(lambda size=size: receiving(size) for size in SIZES), rounds=5)

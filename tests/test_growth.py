@@ -109,6 +109,7 @@ def test_large_mail_comes_in_pages_and_is_printed_whole(site, monkeypatch):
     printed = site.cli("inbox", "me", "--json").stdout
     assert printed == json.dumps(first + rest, indent=2) + "\n"
     assert site.json("log") == first + rest
+    assert site.json("thread", first[0]["id"]) == first[:1]
     assert [len(each["body"]) for each in site.call("log", body_chars=10)] == [10] * 6
     monkeypatch.setattr(person, "PAGE_CHARS", 1)
     with Client("me", home=site.home.path) as me:

@@ -150,7 +150,7 @@ def test_a_slow_send_reports_after_its_form_closes_and_spares_the_next_draft(off
     expect(page.locator("#toast")).to_contain_text("Still sending to lily")
     button(page, "Send a message").click()
     page.locator("textarea").fill("Next")
-    held[0].continue_()
+    until(lambda: page.title() and held)[0].continue_()  # Handlers run only during a call.
     expect(page.locator("#needs li", has_text="not sent")).to_contain_text("Slow")
     expect(page.locator("#toast")).to_contain_text("To lily: ")
     expect(page.locator("textarea")).to_have_value("Next")
@@ -165,8 +165,8 @@ def test_pause_all_covers_new_agents_and_ending_it_releases_no_breaker(site, vis
     row = page.locator(".agent").first
     expect(row.locator(".chip")).to_have_text(["tripped", "paused", "in a turn"])
     page.keyboard.press("Enter")
-    for number in range(11):
-        site.agent(f"new{number}")
+    with configure.editing(site.home) as document:
+        document["agents"] |= {f"new{number}": {"wake": []} for number in range(11)}
     expect(page.locator(".agent", has_text="paused")).to_have_count(13)
 
     names = page.locator(".who strong").all_text_contents()

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from antline.demo.play import ANSWER, FINDING, QUESTION
 from antline.door.start import COMMAND
 from tests.rigs.browser import button
+from tests.rigs.by_hand import Host
 from tests.rigs.dsh import DshRig
 from tests.rigs.script import answering, send
 from tests.rigs.waiting import until
@@ -84,15 +85,18 @@ def test_the_pause_button_stops_a_running_ping_pong_and_resume_starts_it_again(s
 
 def test_a_tripped_breaker_and_its_cost_are_named_and_resume_releases_it(site, visit):
     site.agent("ada", wake=["lily"], runaway_limit=1).agent("lily")
-    DshRig(site, "ada").start().turn("a")
+    ada = Host(site.start(), "ada")
     site.send("lily", "ada", "first", "do")
+    ada.woken()
+    ada.idle()
     site.settled("ada")
     site.send("lily", "ada", "second", "do")
     page = visit(site)
     expect(page.locator(".answer strong")).to_have_text(
-        ["1 arrived 1 waiting", "ada: breaker tripped", re.compile(r"ada: 1 wake, \S+\s(tokens|B)")]
+        ["1 arrived 1 waiting", "ada: breaker tripped", re.compile(r"ada: 1 wake, \S+\sB")]
     )
     button(page.locator("#needs"), "Resume ada").click()
+    assert "second" in ada.woken()
     expect(page.locator(".answer strong").first).to_have_text("2 arrived")
 
 
@@ -179,19 +183,21 @@ def test_escape_and_the_answers_clear_the_search(office, visit):
 def test_a_hidden_page_asks_nothing_and_a_busy_one_once_for_many_messages(office, visit, page):
     asked = []
     page.on("request", lambda request: asked.append(request.url.rpartition("/")[2]))
+    page.clock.install()
     visit(office)
     for number in range(300):
         office.send("lily", "ada", f"message {number}")
     expect(page.locator(".preview").first).to_have_text("message 299")
     assert asked.count("overview") < 100
 
-    with page.expect_response("**/api/overview"):
+    # A page that is hidden makes sure of the node, and looks once more.
+    with page.expect_request(lambda _: asked[-2:] == ["rejoin", "overview"]) as last_look:
         page.evaluate("""() => {
             Object.defineProperty(document, "hidden", {value: true});
             document.dispatchEvent(new Event("visibilitychange"));
         }""")
+    last_look.value.response().finished()
     asked.clear()
-    page.clock.install()
     page.clock.run_for(60_000)
     assert not asked
 

@@ -167,13 +167,15 @@ def test_while_nats_is_down_all_else_works_and_afterwards_the_nodes_agree(server
             attempt("before", scope="fleet")
     assert east.send("ada", "kim", "Still here.")["state"] == "stored"
     gone.claim("local")
-    assert "workspace claimed local" in ada.step()
+    told = [ada.step()]
+    assert "workspace claimed local" in told[0]
     assert ada.clear("unknown") == 'There is no trace "unknown".'
     read = ada.tool("read").text
     assert "fleet note before" in read
     assert "connection refused" in read
     gone.close()
-    ada.sees("you may have lost this claim")  # The outage has now outlasted the lease.
+    # The outage outlasts the lease, which on a slow machine it may have done already.
+    until(lambda: told.append(ada.step()) or "you may have lost this claim" in "".join(told))
 
     server.start()
     until(succeeds(lambda: leave(west, "after")))

@@ -173,8 +173,10 @@ def remove(machine: str, as_json: bool) -> None:
     home = _prepare()
     if not (hosted := hosting.load(home)) and settings.load(home.settings).fleet.member:
         raise NotConfigured("Only the fleet's host can shut a machine out. Run it there.")
-    named = [x for x in _settled(home)["nodes"] if x["name"] == machine and not x["own"]]
-    members = {each["member"] for each in named} or _once_called(machine)
+    nodes = _settled(home)["nodes"]
+    members = {x["member"] for x in nodes if x["name"] == machine and not x["own"]}
+    # Another machine may have joined with its invite since.
+    members = members or _once_called(machine) - {each["member"] for each in nodes}
     if hosted and machine in hosted.passwords:  # A machine chooses its name, but not its id.
         members = {machine}
     if len(members := members - {HOST}) != 1:

@@ -13,7 +13,7 @@ from antline.cli.output import complain, json_option, print_json, print_json_lis
 from antline.door.call import call, call_running
 from antline.errors import NodeUnavailable
 from antline.home import Home
-from antline.shell import require_person
+from antline.shell import in_agents_shell, require_person
 from antline.text import block_quote, one_line, printable
 
 Message = dict[str, Any]
@@ -22,6 +22,7 @@ _COLOURS |= dict.fromkeys(("pending", "stored", "sending", "queued", "cancelled"
 FOLLOWED = 200  # The latest messages, whose changes of state `log --follow` shows too.
 BATCH, MOST = 2000, 10_000
 PAGE_CHARS = 1_000_000  # Of bodies, held at one time.
+BODY = 2000  # Characters. The rest of a longer one is fetched when its turn comes.
 LINE = 200  # Characters of a body in `log`.
 BREATH_S = 0.1  # Between two looks, so that following a busy node costs it little.
 RECONNECT_S = 0.5
@@ -57,7 +58,8 @@ def inbox_command(name: str, clear: bool, as_json: bool) -> None:
 @json_option
 def thread_command(message_id: str, as_json: bool) -> None:
     """Show the whole conversation that a message belongs to."""
-    _show(call(Home(), "thread", id=message_id), "", as_json)
+    home, chars = Home(), None if in_agents_shell() else BODY  # An agent may not call `log`.
+    _show(_whole(home, call(home, "thread", id=message_id, body_chars=chars)), "", as_json)
 
 
 @click.command("log")
@@ -86,7 +88,7 @@ def log_command(
                     _render(message, _excerpt(message, words)) if is_new else _update(message)
                 )
         return
-    limits = {"limit": min(limit + 1, MOST), "body_chars": 10 * LINE}
+    limits = {"limit": min(limit + 1, MOST), "body_chars": BODY}
     messages = call(home, "log", timeout=None, **limits, **filters)
     if_none = "No messages yet. `antline send` sends one."
     if any(filters.values()):
@@ -99,7 +101,7 @@ def log_command(
 
 
 def _whole(home: Home, messages: Iterable[Message]) -> Iterator[Message]:
-    """Fetch the rest of each body only when its turn comes."""
+    """The messages, with the rest of each body that was cut."""
     for message in messages:
         yield from call(home, "log", seqs=[message["seq"]]) if "clipped" in message else [message]
 

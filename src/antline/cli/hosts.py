@@ -94,11 +94,12 @@ def _write(change: Change) -> None:
         with suppress(OSError):  # A folder of our own goes with its last file.
             for folder in takewhile(lambda each: "antline" in each.parts[-2:], change.path.parents):
                 folder.rmdir()
-        return None
-    target = change.path.resolve()  # Dotfiles are often links into a repository.
-    mode = target.stat().st_mode if change.before is not None else None
-    write_atomically(target, change.after or b"")
-    return target.chmod(mode) if mode else None
+    else:
+        target = change.path.resolve()  # Dotfiles are often links into a repository.
+        mode = target.stat().st_mode if change.before is not None else None
+        write_atomically(target, change.after or b"")
+        if mode:
+            target.chmod(mode)
 
 
 def _diff(change: Change) -> str:

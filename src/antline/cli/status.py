@@ -121,7 +121,9 @@ def _waiting(agent: dict[str, Any]) -> list[str]:
         f"{name} has {count(each['count'], 'message')} waiting from {each['from']}: {each['why']}."
         for each in groups[:MOST_REASONS]
     ]
-    return lines + [f"`antline inbox {name}` shows the rest."] * (len(groups) > MOST_REASONS)
+    if len(groups) > MOST_REASONS:
+        lines.append(f"`antline inbox {name}` shows the rest.")
+    return lines
 
 
 def conflict_text(conflict: dict[str, str]) -> str:

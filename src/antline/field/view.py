@@ -192,7 +192,7 @@ class View:
         hidden = sum(len(board.traces) for board in boards) - len(self._known)
         if hidden != self._hidden:
             self._hidden = hidden
-            yield f"{hidden} more hidden" + ": stigmergy_read lists them" * bool(hidden)
+            yield f"{hidden} more hidden: stigmergy_read lists them" if hidden else "0 more hidden"
 
     def _told(self, place: Place, trace: Trace | None) -> None:
         self._held.discard(place)

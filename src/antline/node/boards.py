@@ -91,9 +91,11 @@ class Boards:
                 board.notes.remove_if_spent()
         return boards
 
-    async def prune(self, cwd: Path | None, before: float, live: Iterable[OpenSession]) -> None:
+    async def prune(self, cwd: Path | None, before: float) -> None:
         """Delete ended sessions' mirrors, there and wherever a session has ended on this node."""
-        in_use = {self._folder(each.cwd).session_file(each.root_id) for each in live}
+        in_use = {
+            self._folder(each.cwd).session_file(each.root_id) for each in self.claims.sessions
+        }
         for folder in [*(self._folders_of(cwd) if cwd else ()), *map(self._folder, self._swept)]:
             await self._sweep(folder, before, in_use)
 

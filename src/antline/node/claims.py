@@ -29,7 +29,7 @@ LOOK_EVERY_S = 30  # At least, for the claims of a session that keeps stepping.
 class Claims:
     def __init__(self, sessions: Sessions, store: Store, changes: Changes, node_id: str) -> None:
         self._node_id = node_id
-        self._sessions = sessions
+        self.sessions = sessions
         self._store = store
         self._changes = changes
         # The claim files and the fleet's board, each with the version that was last checked.
@@ -56,21 +56,18 @@ class Claims:
 
     def lineage(self, session: OpenSession) -> set[Claim]:
         """The holders whose files a session may edit: itself, those above it, and its agent."""
-        holders = {session.holder, self._sessions[session.state.root].holder}
+        holders = {session.holder, self.sessions[session.state.root].holder}
         above = session.connection.sessions.get(session.state.facts.parent or "")
         while above and above.holder not in holders:
             holders.add(above.holder)
             above = above.connection.sessions.get(above.state.facts.parent or "")
         return holders | {self.named(session.agent.name)} if session.agent else holders
 
-    def session_of(self, holder: Claim) -> OpenSession | None:
-        return self._sessions.holding(holder)
-
     def is_dead(self, holder: Claim) -> bool:
         """Whether it is a session of this node that is known to have ended."""
         is_ours = holder.while_live and holder.node == self._node_id
         may_be = is_ours and (self._ended is None or holder in self._ended)
-        return may_be and not self.session_of(holder)
+        return may_be and not self.sessions.holding(holder)
 
     def watch(self, board: Board) -> None:
         """Check a board if it has changed: a dead session's claim may have come into it."""

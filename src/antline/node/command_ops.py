@@ -112,7 +112,7 @@ async def log(call: Call, request: asks.Log) -> list[MessageReport]:
 @op
 async def thread(call: Call, request: asks.ById) -> list[MessageReport]:
     await call.node.store.caught_up()
-    messages = call.node.ledger.thread(request.id)
+    messages = call.node.ledger.thread(request.id, chars=request.body_chars)
     if call.inside:  # An agent may reread what it sent or has seen, and nothing else.
         me = call.command(None).require_agent().name
         messages = [m for m in messages if m.sender == me or (m.recipient, m.state) == (me, "seen")]
@@ -120,7 +120,7 @@ async def thread(call: Call, request: asks.ById) -> list[MessageReport]:
             raise NotFound(f"{me} has sent or been shown no message with the id {request.id!r}.")
     if not messages:
         raise NotFound(f"No message has the id {request.id!r}. `antline log` shows the ids.")
-    return [reports.message_report(call.node, message) for message in messages]
+    return [reports.message_report(call.node, message, request.body_chars) for message in messages]
 
 
 @op
@@ -138,7 +138,7 @@ async def prune(call: Call, request: asks.Prune) -> dict[str, int]:
         node.runner.handle(agent, owing.forget_stalled, before)
         node.runner.handle(agent, asking.forget_stalled, before)
     node.store.write((sql.DELETE_OLD_EVENTS, (before,)))
-    await node.boards.prune(Path(request.cwd) if request.cwd else None, before, node.sessions)
+    await node.boards.prune(Path(request.cwd) if request.cwd else None, before)
     async with node.index.pruning(before):
         return {"pruned": await node.ledger.prune(before, node.settings.mesh.replay_window_s)}
 

@@ -129,15 +129,11 @@ class Directory:
 
     async def _keep_current(self, name: str, port: int, ttl: int) -> None:
         """The refresh comes first: it fails if the name is no longer ours."""
-        registry = self.registry
+        registry, key = self.registry, self._agents.signing_keys[name]
         url = registry.url_to_publish(self.settings, port)
-        row = await registry.refresh(self._agents.signing_keys[name], name) and await registry.row(
-            name
-        )
+        row = await registry.refresh(key, name) and await registry.row(name)
         if not row or row.get("url") != url:
-            await registry.register(
-                self._agents.signing_keys[name], self._agents.as_peer(name, url), ttl
-            )
+            await registry.register(key, self._agents.as_peer(name, url), ttl)
 
     async def _renew(self, name: str, ttl: int, first_pause: float) -> None:
         await asyncio.sleep(first_pause)

@@ -63,7 +63,7 @@ class Protection:
 
     def _note_edit(self, session: OpenSession, file: File) -> None:
         for holder in self._edits.note(session.holder, file.identity, time.monotonic()):
-            if other := self._boards.claims.session_of(holder):
+            if other := self._boards.claims.sessions.holding(holder):
                 session.view.also_edited(other.author, file.target_in(session.workspace).path)
                 other.view.also_edited(session.author, file.target_in(other.workspace).path)
 

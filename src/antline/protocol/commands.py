@@ -6,6 +6,8 @@ from msgspec import Meta
 
 from antline.protocol.adapters import Request, Seq
 
+BodyChars = Annotated[int, Meta(ge=1)] | None  # Each body is cut to this, and marked `clipped`.
+
 
 class Inbox(Request, frozen=True):
     agent: str
@@ -26,7 +28,7 @@ class Log(Request, frozen=True):
     since: float | None = None
     search: str | None = None  # Words that the body must hold.
     seqs: tuple[Seq, ...] | None = None  # These very messages, whatever else is asked.
-    body_chars: Annotated[int, Meta(ge=1)] | None = None  # Each body is cut to this.
+    body_chars: BodyChars = None
 
 
 class Report(Request, frozen=True):
@@ -42,6 +44,7 @@ class Cancel(Request, frozen=True):
 
 class ById(Request, frozen=True):
     id: str
+    body_chars: BodyChars = None
 
 
 class BySeq(Request, frozen=True):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import get_args
 
-from antline.core.agent import Agent, AgentState
+from antline.core.agent import AgentState
 from antline.core.policy import Mode
 from antline.core.questions import DELAYS, LOSSES
 from antline.home import stamp, write_atomically
@@ -22,32 +22,24 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _REFUSALS = 400, 401, 403, 404, 413, 429, 431, 500, 503
 
 
-_PER_AGENT: list[tuple[str, str, Callable[[Agent], float]]] = [
-    ("wakes_total", "Turns that mail has started.", lambda a: a.guards.wakes),
-    (
-        "context_bytes_total",
-        "Mail and field text given to the model.",
-        lambda a: a.guards.context_bytes,
-    ),
-    ("pending_messages", "Mail that has not been seen.", lambda a: len(a.mailbox)),
-    ("sessions", "Live root sessions.", lambda a: len(a.roots)),
-    ("busy_sessions", "Root sessions in a turn.", lambda a: sum(s.busy for s in a.roots)),
-    ("paused", "1 if the agent is paused.", lambda a: a.guards.paused),
-    ("breaker_tripped", "1 if the breaker has tripped.", lambda a: a.tripped),
-    (
-        "breaker_turns",
-        "Turns that mail has started since a person spoke.",
-        lambda a: a.guards.turns,
-    ),
-    ("breaker_limit", "The turns at which the breaker trips.", lambda a: a.settings.runaway_limit),
-]
-
-
 def _mail_tokens(agent: AgentReport) -> int | None:
     return None if agent.input_tokens is None else agent.mail_tokens
 
 
-_PER_REPORT: list[tuple[str, str, Callable[[AgentReport], float | None]]] = [
+_PER_AGENT: list[tuple[str, str, Callable[[AgentReport], float | None]]] = [
+    ("wakes_total", "Turns that mail has started.", lambda a: a.wakes),
+    ("context_bytes_total", "Mail and field text given to the model.", lambda a: a.context_bytes),
+    ("pending_messages", "Mail that has not been seen.", lambda a: a.pending),
+    ("sessions", "Live root sessions.", lambda a: len(a.sessions)),
+    ("busy_sessions", "Root sessions in a turn.", lambda a: sum(x.busy for x in a.sessions)),
+    ("paused", "1 if the agent is paused.", lambda a: a.paused),
+    (
+        "breaker_tripped",
+        "1 if the breaker has tripped.",
+        lambda a: a.tripped or not a.runaway_limit,
+    ),
+    ("breaker_turns", "Turns that mail has started since a person spoke.", lambda a: a.turns),
+    ("breaker_limit", "The turns at which the breaker trips.", lambda a: a.runaway_limit),
     ("input_tokens_total", "Input tokens, as its host counts them.", lambda a: a.input_tokens),
     ("output_tokens_total", "Output tokens, as its host counts them.", lambda a: a.output_tokens),
     ("mail_tokens", "Tokens that count against its token_limit.", _mail_tokens),
@@ -83,14 +75,10 @@ def collect(node: Node) -> list[Family]:
     ]
     if fleet := node.fleet.report():
         families.append(_single("fleet_connected", "1 if NATS answers.", bool(fleet["connected"])))
-    families += _of_reports(reports.agent_reports(node))
-    return families + [
-        _by("agent", f"agent_{name}", text, {a.name: read(a) for a in node.agents.values()})
-        for name, text, read in _PER_AGENT
-    ]
+    return families + _of_agents(reports.agent_reports(node))
 
 
-def _of_reports(agents: list[AgentReport]) -> list[Family]:
+def _of_agents(agents: list[AgentReport]) -> list[Family]:
     def by_agent_and(
         label: str, values: Iterable[str], read: Callable[[AgentReport, str], float]
     ) -> list[Sample]:
@@ -110,7 +98,7 @@ def _of_reports(agents: list[AgentReport]) -> list[Family]:
         _family("agent_stalled_questions_asked", "Questions from it that have stalled.", asked),
         *(
             _by("agent", f"agent_{name}", text, {agent.name: read(agent) for agent in agents})
-            for name, text, read in _PER_REPORT
+            for name, text, read in _PER_AGENT
         ),
     ]
 
