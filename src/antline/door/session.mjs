@@ -9,6 +9,13 @@ const USAGE_MS = 500 // Tokens wait this long, so that their write to disk does 
 const RECEIPTS_KEPT = 500
 const MAX_LAST_WORDS = 100_000 // In UTF-16 units. The node quotes far less.
 
+/** What `step` gave as one `text`, with the `marks` to keep beside it in the history. Undefined if nothing. */
+export function joined({ field, mail } = {}) {
+  if (!field && !mail) return undefined
+  const text = [field?.text, mail?.text].filter(Boolean).join('\n\n')
+  return { text, mail: mail?.text, marks: { receipts: mail?.receipts ?? [], ...(field && { cursor: field.cursor }) } }
+}
+
 /** Remembers what the node must be told again after a gap. Only `tool` throws if it is down. */
 export class Session {
   prompts = { mesh: '', field: '' }
@@ -44,6 +51,11 @@ export class Session {
     this.#sendUsage()
     if ((this.#personSpoke || this.#unsentEnd) && !this.#busy) this.idle()
     return briefly(opened)
+  }
+
+  /** The standing prompt, for those of our tools that the model `sees`. */
+  standingPrompt(sees) {
+    return [sees('mesh_send') && this.prompts.mesh, sees('stigmergy_read') && this.prompts.field].filter(Boolean).join('\n\n')
   }
 
   /** Releases the breaker with the next `step` or `idle`. Call it only on positive evidence. */
@@ -107,6 +119,14 @@ export class Session {
     const result = await this.#call('tool', { name, arguments: args, data: false }, AbortSignal.any(signals))
     this.#lent.push(...result.receipts)
     return result
+  }
+
+  /** Like `tool`, for a host whose tools fail by throwing. Keep the `marks` with the `text` in its history. */
+  async toolOrThrow(name, args, signal) {
+    const { text, error, receipts } = await this.tool(name, args, signal)
+    if (!error) return { text, marks: { receipts } }
+    this.shown({ receipts }) // An error leaves no mark.
+    throw new Error(text)
   }
 
   async close() {

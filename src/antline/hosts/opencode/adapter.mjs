@@ -6,10 +6,11 @@
 
 import { resolve } from 'node:path'
 import { Link, ignore, launch } from '../../door/link.mjs'
-import { Session } from '../../door/session.mjs'
+import { Session, joined } from '../../door/session.mjs'
 import { RPC } from './terminal.mjs'
 
 const ATTEND_MS = 60_000 // Well under the time after which a request is given up.
+const RETURN_MS = 10_000 // For a terminal to ask again, once it has been answered.
 
 /** What we put into a stored message or its tool results: receipts, and the cursor of field text. */
 const marks = ({ metadata, content }) =>
@@ -30,9 +31,9 @@ async function setup(ctx, config) {
   const link = new Link('opencode', { ...config, onHello, onWarning: (text) => unheard.push(text) })
 
   function onHello(hello) {
-    const first = !tools.length
+    const changed = hello.tools.length !== tools.length
     tools = hello.tools
-    if (first) ctx.tool.reload().catch(ignore)
+    if (changed) ctx.tool.reload().catch(ignore)
   }
 
   function track(id) {
@@ -92,13 +93,11 @@ async function setup(ctx, config) {
 
   async function fetchText(state, { newTurn = false, woken = false, withField = state.field } = {}) {
     if (newTurn) state.lastWords = ''
-    const { field, mail } = (await state.session.step({ newTurn, woken, field: withField })) ?? {}
-    if (!field && !mail) return false
-    const antline = { receipts: mail?.receipts ?? [], ...(field && { cursor: field.cursor }) }
-    const text = [field?.text, mail?.text].filter(Boolean).join('\n\n')
-    const message = { sessionID: state.id, text, description: mail?.text, metadata: { antline } }
+    const added = joined(await state.session.step({ newTurn, woken, field: withField }))
+    if (!added) return false
+    const message = { sessionID: state.id, text: added.text, description: added.mail, metadata: { antline: added.marks } }
     const saved = await ctx.session.synthetic({ ...message, delivery: 'steer', resume: woken }).catch(ignore)
-    if (saved) state.session.shown(antline)
+    if (saved) state.session.shown(added.marks)
     return Boolean(saved)
   }
 
@@ -116,35 +115,40 @@ async function setup(ctx, config) {
     await closeIfUnused(state)
   }
 
-  async function attend({ sessionID }, { signal }) {
+  /** Answers a terminal that `arrives` once the node knows of it, and any other when there are notices. */
+  async function attend({ sessionID, arrives }, { signal }) {
     const state = await track(sessionID)
     unloading.signal.throwIfAborted()
     const { promise, resolve: answer } = Promise.withResolvers()
-    const timer = setTimeout(answer, signal.aborted || unheard.length || state.notices.length ? 0 : ATTEND_MS)
+    const timer = setTimeout(answer, signal.aborted || arrives || unheard.length || state.notices.length ? 0 : ATTEND_MS)
     signal.addEventListener('abort', answer)
     state.terminals.add(answer)
-    if (!state.attended) {
+    if (arrives || !state.attended) {
       state.attended = true
-      report(state, { created: Date.now() / 1000 }) // Mail follows the person.
       if (state.awaitsTerminal) state.session.personSpoke()
+      state.awaitsTerminal = false
+      await report(state, { created: Date.now() / 1000 }) // Mail follows the person.
     }
     await promise
     clearTimeout(timer)
     state.terminals.delete(answer)
-    if (!signal.aborted) return { notices: [...unheard.splice(0), ...state.notices.splice(0)] }
-    state.attended = state.terminals.size > 0
-    await (closeIfUnused(state) ?? report(state))
-    return { notices: [] }
+    clearTimeout(state.leaving)
+    state.leaving = setTimeout(leave, signal.aborted ? 0 : RETURN_MS, state).unref()
+    return { notices: signal.aborted ? [] : [...unheard.splice(0), ...state.notices.splice(0)] }
+  }
+
+  function leave(state) {
+    if (state.terminals.size || link.sessions.get(state.id) !== state.session) return
+    state.attended = false
+    return closeIfUnused(state) ?? report(state)
   }
 
   await ctx.tool.transform((editor) => {
     for (const { name, description, parameters } of tools) {
       async function execute(args, { sessionID, signal }) {
         const { session } = await track(sessionID)
-        const { text, error, receipts } = await session.tool(name, args, signal)
-        if (!error) return { content: text, metadata: { antline: { receipts } } }
-        session.shown({ receipts }) // An error leaves no mark in the history.
-        throw new Error(text)
+        const { text, marks } = await session.toolOrThrow(name, args, signal)
+        return { content: text, metadata: { antline: marks } }
       }
       // Not for the model's own scripts, which could drop the mail in a result.
       editor.add({ name, description, input: parameters, execute, options: { codemode: false } })
@@ -161,10 +165,9 @@ async function setup(ctx, config) {
 
   /** A session pays only for the tools that it can use, and for their part of the prompt. */
   function describe(state, request) {
-    const { mesh, field } = state.session.prompts
-    for (const { name, group } of tools) if (group === 'mesh' && !mesh) delete request.tools[name]
+    for (const { name, group } of tools) if (group === 'mesh' && !state.session.prompts.mesh) delete request.tools[name]
     state.field = 'stigmergy_read' in request.tools
-    const text = ['mesh_send' in request.tools && mesh, state.field && field].filter(Boolean).join('\n\n')
+    const text = state.session.standingPrompt((tool) => tool in request.tools)
     if (text) request.system.push({ type: 'text', text })
   }
 

@@ -3,6 +3,7 @@
 
 import { setTimeout as sleep } from 'node:timers/promises'
 import { parseArgs } from 'node:util'
+import { ignore } from '../../door/link.mjs'
 
 const RETRY_MS = 1_000
 const NOTICES_SHOWN = 3
@@ -25,11 +26,14 @@ async function setup(ctx) {
     line.visible = notices.length > 0
   }
 
-  async function attend(sessionID, signal) {
-    while (!signal.aborted) {
+  /** The earlier session is left only once this one is open, as an agent with none is offline and refuses mail. */
+  async function attend(sessionID, signal, leaveEarlier) {
+    for (let arrives = true; !signal.aborted; ) {
       try {
         const { location } = await ctx.client.session.get({ sessionID })
-        const news = await ctx.client.rpc(RPC).attend({ sessionID }, { signal, location })
+        const news = await ctx.client.rpc(RPC).attend({ sessionID, arrives }, { signal, location })
+        arrives = false
+        leaveEarlier()
         show([...notices, ...news.notices])
       } catch {
         await sleep(RETRY_MS, undefined, { ref: false }) // The server is starting, or loading its plugins anew.
@@ -40,9 +44,9 @@ async function setup(ctx) {
   function render({ sessionID }) {
     const id = ctx.data.session.root(sessionID)
     if (shown?.id !== id) {
-      shown?.leaving.abort()
-      shown = { id, leaving: new AbortController() }
-      attend(id, shown.leaving.signal)
+      const [earlier, leaving] = [shown?.leave ?? ignore, new AbortController()]
+      shown = { id, leave: () => (earlier(), leaving.abort()) }
+      attend(id, leaving.signal, earlier)
     }
     line = new TextRenderable(ctx.renderer, { fg: '#d78700' })
     show(notices)
@@ -56,7 +60,7 @@ async function setup(ctx) {
   if (process.env.ANTLINE_AGENT) beginSession(ctx).catch(({ message }) => ctx.ui.toast.show({ message, variant: 'error' }))
   return () => {
     stopListening()
-    shown?.leaving.abort()
+    shown?.leave()
   }
 }
 

@@ -5,8 +5,8 @@
 import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { fileURLToPath } from 'node:url'
-import { Link, launch } from '../../door/link.mjs'
-import { Session } from '../../door/session.mjs'
+import { Link, ignore, launch } from '../../door/link.mjs'
+import { Session, joined } from '../../door/session.mjs'
 
 const OURS = 'antline'
 const EDIT_TOOLS = ['write', 'edit']
@@ -15,12 +15,7 @@ const EDIT_TOOLS = ['write', 'edit']
 const marks = (entry) => (entry.message ?? entry).details?.antline ?? {}
 
 /** A step's text as one message, which the person sees if it has mail. */
-function message({ field, mail } = {}) {
-  if (!field && !mail) return undefined
-  const content = [field?.text, mail?.text].filter(Boolean).join('\n\n')
-  const details = { antline: { receipts: mail?.receipts, cursor: field?.cursor } }
-  return { customType: OURS, content, display: Boolean(mail), details }
-}
+const message = (added) => added && { customType: OURS, content: added.text, display: Boolean(added.mail), details: { antline: added.marks } }
 
 /** The file that Pi's edit tools take a path for. */
 const fileOf = (path) => (path.startsWith('file://') ? fileURLToPath(path) : path.replace(/^~(?=[/\\]|$)/, homedir))
@@ -35,6 +30,8 @@ export const plugin = (config) => (pi) => {
 
 async function attach(pi, ctx, config) {
   const log = ctx.sessionManager
+  const { closeEarlier } = launch
+  delete launch.closeEarlier
   const registered = new Set()
   let tools = []
   let entriesRead = log.getEntries().length
@@ -48,7 +45,7 @@ async function attach(pi, ctx, config) {
   const link = new Link('pi', { ...config, onWarning, onHello: (hello) => (tools = hello.tools) })
   const session = new Session(link, log.getSessionId(), { onWake, history: log.getBranch().map(marks) })
   const sees = (tool) => pi.getActiveTools().includes(tool)
-  const step = async (kind) => message(await session.step({ ...kind, field: sees('stigmergy_read') }))
+  const step = async (kind) => message(joined(await session.step({ ...kind, field: sees('stigmergy_read') })))
 
   /** Reports the mail and the tokens in the entries that Pi has saved since the last call. */
   function readLog() {
@@ -69,10 +66,8 @@ async function attach(pi, ctx, config) {
       if (registered.has(name) || !session.prompts[group]) continue
       registered.add(name)
       async function execute(_, args, signal) {
-        const { text, error, receipts } = await session.tool(name, args, signal)
-        if (!error) return { content: [{ type: 'text', text }], details: { antline: { receipts } } }
-        session.shown({ receipts }) // An error leaves no mark in the log.
-        throw new Error(text)
+        const { text, marks } = await session.toolOrThrow(name, args, signal)
+        return { content: [{ type: 'text', text }], details: { antline: marks } }
       }
       // Not for the model's own scripts, which could drop the mail in a result.
       pi.registerTool({ name, label: name, description, parameters, execute, exposure: 'model-only' })
@@ -105,8 +100,7 @@ async function attach(pi, ctx, config) {
     answer = undefined
     wakeWaits = extensionAborted = false
     registerTools()
-    const { mesh, field } = session.prompts
-    const text = [sees('mesh_send') && mesh, sees('stigmergy_read') && field].filter(Boolean).join('\n\n')
+    const text = session.standingPrompt(sees)
     if (text) systemPromptOptions.sections[OURS] = text
     if (trigger?.customType !== OURS) return { message: await step({ newTurn: true }) }
   })
@@ -157,15 +151,24 @@ async function attach(pi, ctx, config) {
   pi.on('ui_prompt_start', () => void session.open({ blocked: true }))
   pi.on('ui_prompt_end', () => void session.open({ blocked: false }))
 
-  pi.on('session_shutdown', async () => {
-    readLog()
+  async function close() {
     await session.close()
     link.close()
+  }
+
+  pi.on('session_shutdown', async ({ reason }) => {
+    readLog()
     launch.active = false
+    if (reason === 'quit' || reason === 'reload') return close()
+    // It stays until the next session is open, as an agent with none is offline and refuses mail.
+    session.onWake = session.onNotice = link.onWarning = ignore
+    launch.closeEarlier = close
+    await session.open({ cannot_wake: 'Pi is changing to another session' })
   })
 
   const cannotWake = ctx.hasUI ? undefined : 'Pi exits after its one prompt in this mode'
   session.open({ cwd: ctx.cwd, agent: launch.agent, cannot_wake: cannotWake })
   await link.start()
   await session.open() // Its answer has the prompts.
+  await closeEarlier?.()
 }
