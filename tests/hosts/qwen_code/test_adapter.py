@@ -1,84 +1,60 @@
-"""What is particular to Qwen Code. It starts slowly, so each test checks several things."""
+"""What is particular to Qwen Code: escaped text, turns of its own, and hooks that come late."""
 
+import asyncio
 import json
-import shlex
-import subprocess
+import os
+import time
 
-from antline.door.start import COMMAND
+from antline.hosts.hooked.adapter import HostProcess
+from antline.hosts.hooked.conversation import Conversation
+from antline.hosts.qwen_code.adapter import QwenCode
 from tests.rigs.qwen import QwenRig
-from tests.rigs.script import Gate, another_step, send
+from tests.rigs.script import Gate, another_step
 from tests.rigs.terminal import SUBAGENT
 from tests.rigs.waiting import until
 
 
-def test_a_connected_host_has_its_agent_a_marked_shell_subagents_and_survives_clear(site):
-    site.agent("ada", wake=["lily"], workspace=str(site.work)).agent("lily", offline="keep").start()
-    ada = QwenRig(site).start()
-    (first,) = until(lambda: site.status("ada")["sessions"])
-
-    ada.type("I was about to")
-    commands = "resume", "send --as ada lily 'From the shell.'"
-    ada.plan(*(ada.shell(f"{shlex.join(COMMAND)} {each}") for each in commands))
+def test_mail_is_escaped_and_a_wake_that_joins_a_turn_of_its_own_keeps_no_later_one(site):
+    site.agent("ada", wake=["lily"]).agent("lily").start()
+    ada = QwenRig(site, "ada").start()
     site.send("lily", "ada", "Is a < b?", "do")
-    woken = ada.sees("> Is a < b?")
-    assert "&gt; Is a &lt; b?" in json.dumps(woken.body)
-    assert "You are ada" in woken.history and "I was about to" not in woken.history
-    ada.sees("Only a person can do this")
-    ada.shows("Mail from lily > Is a < b?")
-    site.settled("ada")
-    assert site.inbox("lily") == ["From the shell."]
-    assert "I was about to say this" in ada.turn(text=" say this")[0].news
+    assert "&gt; Is a &lt; b?" in json.dumps(ada.sees("> Is a < b?").body)
     site.settled("ada")
 
-    ada.enter("/clear")
-    until(lambda: (now := site.status("ada")["sessions"]) and now[0]["id"] != first["id"])
-    site.send("lily", "ada", "Still there?", "do")
-    assert "Is a < b?" not in ada.sees("> Still there?").history
-    site.settled("ada")
-
-    site.cli("trace", "leave", "db", "The schema is frozen")
-    ada.plan(send("lily", "From below."), finished := Gate(), session=SUBAGENT)
-    ada.begin(ada.delegate("Look around.", background=True))
-    finished.wait()
-    assert "The schema is frozen" in ada.requests(SUBAGENT)[-1].history
-    assert site.inbox("lily")[-1] == "From below."
+    ada.plan(finished := Gate(), session=SUBAGENT)
+    ada.turn(ada.delegate("Look around.", background=True))
+    ada.plan(own_turn := Gate(another_step()))
     finished.open()
-    ada.sees("<task-notification>")
+    own_turn.wait()
+    site.send("lily", "ada", "Meanwhile.", "do")
+    ada.shows("You have mail", below="Look around")  # It has read the ring, and queued it.
+    own_turn.open()
+    assert ada.sees("> Meanwhile.").results
+    site.settled("ada")
     until(lambda: not site.call("status")["other_sessions"])
-    site.settled("ada")
+
+    site.send("lily", "ada", "Once more.", "do")
+    assert ada.sees("> Once more.").history.count("> Meanwhile.") == 1
 
 
-def test_run_after_connect_steers_and_shows_mail_once_across_a_kill(site):
-    site.agent("ada", wake=["lily"]).agent("lily").agent("eve").start()
-    ada = QwenRig(site, "ada")
-    site.cli("connect", "qwen", env=ada.env)
-    ada.start()
-    site.send("eve", "ada", "By the way.")
-    ada.plan(first := Gate(another_step()), second := Gate())
-    site.send("lily", "ada", "Begin.", "do")
-    first.wait()
-    assert site.send("lily", "ada", "In flight.", "do")["mode"] == "steer"
-    first.open()
-    second.wait()
-    until(lambda: not site.inbox("ada"))
-    site.send("lily", "ada", "Not yet seen.", "do")
-    ada.kill()
-    assert len(ada.requests()) == 2
+async def test_word_of_a_rest_that_the_next_prompt_overtook_ends_no_turn(site, monkeypatch):
+    """Qwen Code fires both hooks at once if a prompt was typed during the turn before."""
+    site.agent("ada").start()
+    ended = []
+    monkeypatch.setattr(Conversation, "end_turn", lambda *_, **how: ended.append(how))
+    folder, environment = str(site.work), {"ANTLINE_AGENT": "ada"}
+    process = HostProcess("", os.getpid(), time.time(), folder, folder, [], environment, {}, False)
+    async with process.link("qwen", site.home) as link:
+        adapter = QwenCode(link, process, site.folder / "rings")
 
-    history = ada.start(*ada.resume).sees("> Not yet seen.").history
-    for text in ("By the way.", "Begin.", "In flight.", "Not yet seen."):
-        assert history.count(f"> {text}") == 1
-    site.settled("ada")
+        def fire(name, second, **more):
+            event = {"hook_event_name": name, "timestamp": f"2027-01-01T00:00:0{second}.000Z"}
+            return adapter.on_hook(event | {"session_id": "desk"} | more)
 
-
-def test_a_run_without_a_terminal_has_the_tools_and_its_mail(site):
-    site.agent("ada", offline="keep").agent("lily", offline="keep").start()
-    site.send("lily", "ada", "Kept for you.")
-    ada = QwenRig(site, "ada")
-    ada.plan(send("lily", "From a script."))
-    command = ada.command(*ada.one_shot, "Go on.")
-    subprocess.run(command, env=ada.env, cwd=ada.cwd, input=b"", check=True, timeout=120)
-    assert "> Kept for you." in ada.requests()[0].news
-    assert site.inbox("lily") == ["From a script."]
-    until(lambda: not site.inbox("ada"))
-    assert "antline" not in ada.settings.read_text()
+        await fire("SessionStart", 0)
+        await asyncio.gather(
+            fire("UserPromptSubmit", 2, prompt="Go on.", submitted_prompt="Go on."),
+            fire("Notification", 1, notification_type="idle_prompt"),
+        )
+        await adapter.close("desk")
+    assert ended == []

@@ -13,6 +13,7 @@ from antline.hosts.qwen_code import settings
 from antline.shell import MARK
 
 _DEFAULTS = "QWEN_CODE_SYSTEM_DEFAULTS_PATH"
+_WAITS_FOR_TOOLS = "QWEN_CODE_LEGACY_MCP_BLOCKING"
 _SYSTEM_FOLDERS = {
     "darwin": "/Library/Application Support/QwenCode",
     "win32": r"C:\ProgramData\qwen-code",
@@ -28,6 +29,7 @@ def run(home: Home, agent: str, argv: list[str]) -> int:
     # A server on the command line comes before the one that `connect` has left.
     servers = json.dumps({"mcpServers": {"antline": settings.server(home, settings.OWN_MARK)}})
     environment = agent_environment(home, agent) | {MARK: agent, _DEFAULTS: str(defaults)}
+    environment[_WAITS_FOR_TOOLS] = "1"  # Or mail that is waiting may wake a model that has none.
     return become([argv[0], f"--mcp-config={servers}", *argv[1:]], environment)
 
 

@@ -7,18 +7,19 @@ for peers will not do: that runs no hook, and repeats a failed request without p
 import asyncio
 import json
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from antline.door.link import Link
 from antline.door.session import Ending
-from antline.home import Home, private_opener, stamp
+from antline.home import Home, private_opener
 from antline.hosts.hooked import HOOK_TIMEOUT_S
 from antline.hosts.hooked.adapter import Adapter, HostProcess, check_edit, hook_output
 from antline.hosts.hooked.conversation import Conversation
 from antline.hosts.hooked.history import Json
+from antline.hosts.hub import hook_server
 from antline.hosts.mcp_stdio import McpResult, Streams
-from antline.hosts.qwen_code import hook_server, settings
+from antline.hosts.qwen_code import settings
 from antline.hosts.qwen_code.transcript import RING, Transcript, is_ring
 
 OVERDUE_S = 8  # For an idle Qwen Code to take up a ring.
@@ -36,17 +37,10 @@ _OUR_TOOLS = "mcp__antline__"
 
 async def serve(home: Home, process: HostProcess, relay: Streams) -> None:
     stem = settings.folder(home) / process.environment.get(settings.LAUNCHER, str(process.pid))
-    address, rings = stem.with_suffix(".hooks"), stem.with_suffix(".rings")
     async with process.link(QwenCode.host, home) as link:
-        adapter = QwenCode(link, process, rings)
-        with closing(await hook_server.listen(address, adapter.on_hook)):
-            published = stamp(address)
-            try:
-                await adapter.serve(relay)
-            finally:
-                if stamp(address) == published:  # Or Qwen Code has started its server anew.
-                    address.unlink()
-                    rings.unlink(missing_ok=True)
+        adapter = QwenCode(link, process, rings := stem.with_suffix(".rings"))
+        async with hook_server.listening(stem, adapter.on_hook, rings):
+            await adapter.serve(relay)
 
 
 class QwenCode(Adapter):
@@ -87,7 +81,7 @@ class QwenCode(Adapter):
     async def on_hook(self, event: Json) -> Json:
         name = event["name"] = event["hook_event_name"]
         if name in ("Notification", "StopFailure") and (
-            event["timestamp"] < self._stepped or event["session_id"] != self._root_id
+            event["timestamp"] <= self._stepped or event["session_id"] != self._root_id
         ):
             return {}  # Qwen Code does not wait for these, and has gone on.
         conversation = root = await self._root(event["session_id"])
@@ -100,20 +94,18 @@ class QwenCode(Adapter):
             await conversation.session.set_blocked(name == "PermissionRequest")
             return await self._before_tool(event, conversation) if name == "PreToolUse" else {}
         if event.get("notification_type") == "idle_prompt":
-            await self._rests(root)
+            await self._rests(root, event["timestamp"])
         async with conversation.lock:
             return await self._on(event, conversation)
 
     async def _on(self, event: Json, conversation: Conversation) -> Json:
         match event["name"]:
             case "UserPromptSubmit" if is_ring(event["prompt"]):
-                await self._withdraw_ring(conversation)
                 await self._step(event, conversation, new_turn=True, woken=True)
                 if not conversation.running:
                     notices = hook_output(event, conversation).get("systemMessage")
                     return {"decision": "block", "reason": notices or "antline: no mail after all."}
             case "UserPromptSubmit" if event["prompt"]:  # It is empty after each tool's result.
-                await self._withdraw_ring(conversation)
                 typed = "submitted_prompt" in event
                 by_person = typed and self._has_keyboard()
                 await self._step(event, conversation, new_turn=typed, by_person=by_person)
@@ -130,6 +122,7 @@ class QwenCode(Adapter):
                 conversation.answered()  # The prompt of a failed turn stays in the history.
                 conversation.end_turn(Ending("error", event.get("error_details") or event["error"]))
             case "Stop":  # The turn ends when Qwen Code rests, as another hook may have it go on.
+                await self._withdraw_ring(conversation)  # A turn of its own may have used it up.
                 conversation.answered(event["last_assistant_message"])
                 tasks = event.get("background_tasks", ())
                 self._background = {each["id"] for each in tasks if each["status"] == "running"}
@@ -142,11 +135,12 @@ class QwenCode(Adapter):
         self, event: Json, conversation: Conversation, *, new_turn: bool = False, **how: bool
     ) -> None:
         """Qwen Code may give two turns one id, so a turn is named by when it began."""
+        if conversation.session.id == self._root_id:
+            self._stepped = event["timestamp"]
+            await self._withdraw_ring(conversation)
         goes_on = conversation.running and not new_turn
         await conversation.step((goes_on and conversation.turn) or event["timestamp"], **how)
         conversation.history.turn = conversation.turn
-        if conversation.session.id == self._root_id:
-            self._stepped = event["timestamp"]
 
     async def _before_tool(self, event: Json, conversation: Conversation) -> Json:
         tool, arguments = event["tool_name"], event["tool_input"]
@@ -156,28 +150,31 @@ class QwenCode(Adapter):
             return await check_edit(conversation, [path])
         return {}
 
-    async def _rests(self, root: Conversation) -> None:
+    async def _rests(self, root: Conversation, since: str) -> None:
         """Nothing else tells of an interrupt, nor of the subagents that it ends."""
-        root.tasks.spawn(self._end_turn(root, self._stepped))
+        root.tasks.spawn(self._end_turn(root, since))
         if self._overdue and self._overdue.done():  # One more try, as the cause may have gone.
             await self._withdraw_ring(root)
         for subagent in self.conversations.keys() - self._background - {self._root_id}:
             await self.close(subagent)
 
-    async def _end_turn(self, root: Conversation, stepped: str) -> None:
+    async def _end_turn(self, root: Conversation, since: str) -> None:
         """After a failed request, only a late hook tells an error from Esc between retries."""
         root.catch_up()
         assert isinstance(root.history, Transcript)
         if root.history.failed and not root.ending:
             await asyncio.sleep(HOOK_TIMEOUT_S)
-        if stepped == self._stepped:
+        if since > self._stepped:
             root.end_turn(otherwise=Ending("interrupted"))
 
     async def _root(self, session_id: str) -> Conversation:
         """Open the session if it is new. The old one closes after that, so no mail is refused."""
         async with self._opening:
             if session_id not in self.conversations:
-                ended, self._root_id, self._overdue = list(self.conversations), session_id, None
+                ended, self._root_id = list(self.conversations), session_id
+                if self._overdue:  # The new session is rung anew.
+                    self._overdue = None
+                    self._rings.write_bytes(b"")
                 transcript = Transcript(self._project / "chats" / f"{session_id}.jsonl")
                 if ended:  # It may be a branch, with a copy of requests that have been counted.
                     transcript.since = time.time()
@@ -225,7 +222,9 @@ class QwenCode(Adapter):
             root.tasks.spawn(self._ring(root))
 
     async def _ring(self, root: Conversation) -> None:
-        if not (root.running or self._overdue):
+        async with root.lock:  # During a step it is `running`, even if no turn comes of it.
+            if root.running or self._overdue:
+                return
             with open(self._rings, "a", opener=private_opener) as file:
                 # The time has Qwen Code see that an emptied file was written again.
                 print(json.dumps({"at": time.time(), "type": "submit", "text": RING}), file=file)

@@ -9,6 +9,7 @@ from typing import Any
 from antline.errors import InvalidInput
 from antline.home import Home
 from antline.hosts.hooked import HOOK_TIMEOUT_S
+from antline.hosts.hub import command_hook
 from antline.shell import MARK, NO_AGENT
 
 Json = dict[str, Any]
@@ -41,13 +42,7 @@ def server(home: Home, *arguments: str) -> Json:
 def added(path: Path, home: Home) -> bytes:
     """The file's settings with ours. An input file of the user's own stays."""
     settings = _without_ours(path)
-    words = [
-        sys.executable,
-        "-I",
-        "-S",
-        str(Path(__file__).with_name("hook.py")),
-        str(folder(home)),
-    ]
+    words = [sys.executable, "-I", "-S", command_hook.__file__, str(folder(home)), LAUNCHER]
     hook = {"type": "command", "name": "antline", "timeout": HOOK_TIMEOUT_S}
     if sys.platform == "win32":
         quoted = (word.replace("'", "''") for word in words)

@@ -1,6 +1,6 @@
-"""Every hook: it passes the event to the adapter. It is run as a script, to start quickly.
+"""The hook of a host whose hooks can only run commands. It passes the event to hook_server.py.
 
-With no adapter it says nothing, and Qwen Code carries on.
+It is run as a script, to start quickly. With no adapter it says nothing, and the host carries on.
 """
 
 import os
@@ -8,9 +8,10 @@ import socket
 import sys
 
 
-def ask(folder: str) -> bytes:
+def ask(folder: str, variable: str) -> bytes:
+    """`variable` is one in the host's environment whose value names its address file."""
     event = sys.stdin.buffer.read()
-    with open(os.path.join(folder, f"{os.environ['QWEN_CODE_LAUNCHER_PID']}.hooks"), "rb") as file:
+    with open(os.path.join(folder, f"{os.environ[variable]}.hooks"), "rb") as file:
         port, token, proof = file.read().split()
     with socket.socket() as adapter, adapter.makefile("rb") as answer:
         adapter.connect(("127.0.0.1", int(port)))
@@ -24,6 +25,6 @@ def ask(folder: str) -> bytes:
 
 if __name__ == "__main__":
     try:
-        sys.stdout.buffer.write(ask(sys.argv[1]))
+        sys.stdout.buffer.write(ask(*sys.argv[1:]))
     except (OSError, KeyError):
         sys.exit()

@@ -1,0 +1,39 @@
+"""The adapter's end of command_hook.py."""
+
+import asyncio
+import json
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
+
+from antline.home import stamp, write_atomically
+from antline.hosts.hooked.history import Json
+from antline.hosts.hub.address import GREETING_S
+
+
+@asynccontextmanager
+async def listening(
+    stem: Path, answer: Callable[[Json], Awaitable[Json]], *also_remove: Path
+) -> AsyncIterator[None]:
+    """Answer one host's hooks. Its files are removed afterwards, unless it has a new server."""
+    address = stem.with_suffix(".hooks")
+    token, proof = secrets.token_hex(16).encode(), secrets.token_hex(16).encode()
+
+    async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError, EOFError):
+            said = await asyncio.wait_for(reader.readexactly(len(token)), GREETING_S)
+            if secrets.compare_digest(said, token):
+                writer.write(proof)
+                if output := await answer(json.loads(await reader.read())):
+                    writer.write(json.dumps(output).encode())
+
+    with closing(await asyncio.start_server(serve, "127.0.0.1", 0)) as server:
+        write_atomically(address, b"%d %s %s" % (server.sockets[0].getsockname()[1], token, proof))
+        published = stamp(address)
+        try:
+            yield
+        finally:
+            if stamp(address) == published:
+                for path in (address, *also_remove):
+                    path.unlink(missing_ok=True)
