@@ -3,6 +3,7 @@
 import pytest
 
 from antline.demo.model import Call
+from tests.rigs.checks import in_turn
 from tests.rigs.hosts import HOSTS
 from tests.rigs.script import HEADER, Gate, another_step, answering, send
 from tests.rigs.waiting import until
@@ -11,7 +12,8 @@ from tests.rigs.waiting import until
 @pytest.fixture(params=HOSTS)
 def ada(request, site):
     """An idle agent that lily may wake and eve may not."""
-    site.agent("ada", wake=["lily"]).agent("lily", offline="keep").agent("eve").start()
+    site.agent("ada", wake=["lily"], runaway_limit=20)
+    site.agent("lily", offline="keep").agent("eve").start()
     host = HOSTS[request.param](site, "ada").start()
     host.turn()
     until(lambda: site.status("ada")["wakeable"])
@@ -19,7 +21,28 @@ def ada(request, site):
     return host
 
 
-def test_mail_wakes_an_idle_agent_which_answers_on_its_thread(ada, site):
+def verdict(sent):
+    return sent["mode"], sent["reason"]
+
+
+def wakes(site):
+    return site.status("ada")["wakes"]
+
+
+def test_each_kind_of_mail_and_the_field_arrive_when_they_should(ada):
+    in_turn(
+        ada,
+        mail_wakes_an_idle_agent_which_answers_on_its_thread,
+        a_steer_joins_the_running_turn_at_its_next_step,
+        a_followup_waits_for_the_running_turn_to_end,
+        a_steer_that_misses_the_last_step_wakes_the_agent,
+        an_inject_causes_no_model_call_even_during_the_last_step,
+        mail_that_mesh_inbox_returns_is_not_shown_again,
+        a_trace_reaches_the_next_step_and_an_unchanged_field_adds_nothing,
+    )
+
+
+def mail_wakes_an_idle_agent_which_answers_on_its_thread(ada, site):
     ada.plans.default = answering("It is 42.")
     sent = site.send("lily", "ada", "What is it?", "do", "yes", wait=30)
     assert (sent["state"], sent["mode"]) == ("delivered", "followup")
@@ -28,124 +51,60 @@ def test_mail_wakes_an_idle_agent_which_answers_on_its_thread(ada, site):
     assert HEADER.findall(woken.news) == [("lily", sent["message_id"], "do", "yes")]
     assert "You are ada" in woken.system + woken.history
     site.settled("ada")
-    assert len(ada.requests()) == 3
+    assert len(ada.requests()) == 2
 
 
-def test_a_steer_joins_the_running_turn_at_its_next_step(ada, site):
+def a_steer_joins_the_running_turn_at_its_next_step(ada, site):
+    before = wakes(site)
     ada.begin(gate := Gate(another_step()))
     gate.wait()
-    assert site.send("lily", "ada", "Stop that.", "do")["mode"] == "steer"
+    assert verdict(site.send("lily", "ada", "Stop that.", "do")) == ("steer", "busy")
     gate.open()
     assert ada.sees("> Stop that.").results
     site.settled("ada")
-    assert (len(ada.requests()), site.status("ada")["wakes"]) == (3, 0)
+    assert (len(ada.requests()), wakes(site)) == (2, before)
 
 
-def test_a_followup_waits_for_the_running_turn_to_end(ada, site):
-    ada.plans.default = answering("Now.")
+def a_followup_waits_for_the_running_turn_to_end(ada, site):
+    ada.plans.default, before = answering("Now."), wakes(site)
     ada.begin(gate := Gate(another_step()))
     gate.wait()
-    assert site.send("lily", "ada", "When you can.", "info", "yes")["mode"] == "followup"
+    sent = site.send("lily", "ada", "When you can.", "info", "yes")
+    assert verdict(sent) == ("followup", "after-this-turn")
     gate.open()
-    assert ada.sees("> When you can.") is ada.requests()[3]
+    assert ada.sees("> When you can.") is ada.requests()[2]
     site.settled("ada")
+    assert wakes(site) == before + 1
 
 
-def test_a_steer_that_misses_the_last_step_wakes_the_agent(ada, site):
+def a_steer_that_misses_the_last_step_wakes_the_agent(ada, site):
+    before = wakes(site)
     ada.begin(gate := Gate())
     gate.wait()
     site.send("lily", "ada", "One more thing.", "do")
     gate.open()
     assert ada.sees("> One more thing.")
     site.settled("ada")
-    assert (len(ada.requests()), site.status("ada")["wakes"]) == (3, 1)
+    assert (len(ada.requests()), wakes(site)) == (2, before + 1)
 
 
-def test_an_inject_causes_no_model_call_even_during_the_last_step(ada, site):
+def an_inject_causes_no_model_call_even_during_the_last_step(ada, site):
+    before = wakes(site)
     assert site.send("eve", "ada", "While idle.", "do")["mode"] == "inject"
     ada.begin(gate := Gate())
     gate.wait()
     assert site.send("eve", "ada", "While busy.", "do")["mode"] == "inject"
     gate.open()
     ada.rest()
-    assert site.inbox("ada") == ["While busy."]
+    until(lambda: site.inbox("ada") == ["While busy."])
     ada.turn()
-    _, second, third = ada.requests()
-    assert "> While idle." in second.news
-    assert "> While busy." in third.news
-    assert site.status("ada")["wakes"] == 0
+    first, second = ada.requests()
+    assert "> While idle." in first.news
+    assert "> While busy." in second.news
+    assert wakes(site) == before
 
 
-def trip(ada, site):
-    site.agent("ada", runaway_limit=2)
-    for number in range(2):
-        site.send("lily", "ada", f"Wake {number}.", "do")
-        ada.sees(f"> Wake {number}.")
-        site.settled("ada")
-    assert site.send("lily", "ada", "Held back.", "do")["mode"] == "inject"
-    assert site.status("ada")["tripped"]
-    assert len(ada.requests()) == 3
-
-
-def test_the_breaker_holds_mail_until_a_person_speaks(ada, site):
-    trip(ada, site)
-    assert "> Held back." in ada.turn()[0].news
-    until(lambda: not site.status("ada")["tripped"])
-    site.settled("ada")
-    assert site.send("lily", "ada", "Awake again.", "do")["mode"] == "followup"
-    assert ada.sees("> Awake again.")
-
-
-def test_a_restart_does_not_release_the_breaker_but_resume_does(ada, site):
-    trip(ada, site)
-    ada.restart().rest()
-    assert site.status("ada")["tripped"]
-    site.cli("resume", "ada")
-    assert ada.sees("> Held back.")
-    site.settled("ada")
-    assert site.status("ada")["turns"] == 1
-
-
-def test_mail_that_waits_when_the_host_is_killed_is_shown_once_after_it_resumes(ada, site):
-    site.send("lily", "ada", "Seen before.", "do")
-    site.settled("ada")
-    ada.begin(gate := Gate(another_step()))
-    gate.wait()
-    site.send("lily", "ada", "Not yet seen.", "do")
-    ada.kill()
-    gate.open()
-    assert site.inbox("ada") == ["Not yet seen."]
-    history = ada.restart().sees("> Not yet seen.").history
-    assert (history.count("> Seen before."), history.count("> Not yet seen.")) == (1, 1)
-    site.settled("ada")
-
-
-def test_mail_that_the_model_was_reading_when_the_host_was_killed_is_there_once(ada, site):
-    ada.plan(gate := Gate())
-    site.send("lily", "ada", "In flight.", "do")
-    gate.wait()
-    ada.kill()
-    gate.open()
-    ada.restart()
-    site.settled("ada")
-    assert ada.turn()[0].history.count("> In flight.") == 1
-
-
-def test_an_agents_name_and_threads_survive_a_resume(ada, site):
-    ada.turn(send("lily", "Which port?", "do", "yes"))
-    (asked,) = site.call("inbox", agent="lily")
-    ada.kill()
-    until(lambda: site.status("ada")["state"] == "offline")
-    assert site.send("lily", "ada", "8760", "do", "yes", ref=asked["id"])["state"] == "stored"
-    ada.plans.default = answering("Thanks.")
-    assert "You are ada" in (woken := ada.restart().sees("> 8760")).system + woken.history
-    until(lambda: len(site.log()) == 3)
-    assert [(each["from"], each["thread"]) for each in site.log()] == [
-        (name, asked["id"]) for name in ("ada", "lily", "ada")
-    ]
-
-
-def test_mail_that_mesh_inbox_returns_is_not_shown_again(ada, site):
+def mail_that_mesh_inbox_returns_is_not_shown_again(ada, site):
     ada.begin(gate := Gate(Call("mesh_inbox")), send("lily", "Fetched."))
     gate.wait()
     site.send("lily", "ada", "Fetch me.", "info", "yes")
@@ -155,11 +114,79 @@ def test_mail_that_mesh_inbox_returns_is_not_shown_again(ada, site):
     assert ada.turn()[0].history.count("> Fetch me.") == 1
 
 
-def test_a_trace_reaches_the_next_step_and_an_unchanged_field_adds_nothing(ada, site):
+def a_trace_reaches_the_next_step_and_an_unchanged_field_adds_nothing(ada, site):
     ada.begin(gate := Gate(another_step()), another_step())
     gate.wait()
     site.cli("trace", "leave", "db", "The schema is frozen")
     gate.open()
-    until(lambda: len(ada.requests()) == 4)
-    assert "The schema is frozen" in ada.requests()[2].news
-    assert "[field]" not in ada.requests()[3].news
+    until(lambda: len(ada.requests()) == 3)
+    assert "The schema is frozen" in ada.requests()[1].news
+    assert "[field]" not in ada.requests()[2].news
+
+
+def test_the_breaker_holds_until_a_person_speaks_or_resumes_and_a_restart_is_neither(ada, site):
+    def trip(held):
+        before = len(ada.requests())
+        for number in range(2):
+            assert site.send("lily", "ada", f"{number}: {held}", "do")["mode"] == "followup"
+            ada.sees(f"> {number}: {held}")
+            site.settled("ada")
+        assert verdict(site.send("lily", "ada", held, "do")) == ("inject", "breaker-tripped")
+        assert site.status("ada")["tripped"]
+        assert len(ada.requests()) == before + 2
+
+    site.agent("ada", runaway_limit=2)
+    trip("Held back.")
+    assert "> Held back." in ada.turn()[0].news
+    until(lambda: not site.status("ada")["tripped"])
+    site.settled("ada")
+
+    trip("Held again.")
+    ada.restart().rest()
+    assert site.status("ada")["tripped"]
+    site.cli("resume", "ada")
+    assert ada.sees("> Held again.")
+    site.settled("ada")
+    assert site.status("ada")["turns"] == 1
+
+
+def test_a_kill_and_a_resume_lose_and_repeat_nothing(ada):
+    in_turn(
+        ada,
+        waiting_mail_is_shown_once_and_the_agents_name_and_threads_survive,
+        mail_that_the_model_was_reading_is_there_once,
+    )
+
+
+def waiting_mail_is_shown_once_and_the_agents_name_and_threads_survive(ada, site):
+    ada.plan(send("lily", "Which port?", "do", "yes"))
+    site.send("lily", "ada", "Seen before.", "do")
+    site.settled("ada")
+    (asked,) = site.call("inbox", agent="lily")
+    ada.begin(gate := Gate(another_step()))
+    gate.wait()
+    site.send("lily", "ada", "Not yet seen.", "do")
+    ada.kill()
+    gate.open()
+    until(lambda: site.status("ada")["state"] == "offline")
+    assert site.inbox("ada") == ["Not yet seen."]
+    assert site.send("lily", "ada", "8760", "do", "yes", ref=asked["id"])["state"] == "stored"
+
+    ada.plans.default = answering("Thanks.")
+    woken = ada.restart().sees("> 8760")
+    assert "You are ada" in woken.system + woken.history
+    assert [woken.history.count(x) for x in ("> Seen before.", "> Not yet seen.")] == [1, 1]
+    until(lambda: "Thanks." in site.inbox("lily"))
+    on_thread = [each["from"] for each in site.log() if each["thread"] == asked["id"]]
+    assert on_thread == ["ada", "lily", "ada"]
+
+
+def mail_that_the_model_was_reading_is_there_once(ada, site):
+    ada.plan(gate := Gate())
+    site.send("lily", "ada", "In flight.", "do")
+    gate.wait()
+    ada.kill()
+    gate.open()
+    ada.restart()
+    site.settled("ada")
+    assert ada.turn()[0].history.count("> In flight.") == 1

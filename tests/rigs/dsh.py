@@ -9,14 +9,17 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from antline.demo.dsh import Dsh, offline_dsh
-from antline.demo.model import ScriptedModel
+from antline.demo.model import Call, ScriptedModel
 from antline.door.start import COMMAND
 from antline.errors import AntlineError
 from antline.hosts.launch import find_program
+from tests.rigs.install import HOSTS
 from tests.rigs.script import Plans
 from tests.rigs.waiting import free_port, is_listening, until
 
 BUTTONS = Path(__file__).with_name("buttons.mjs")
+# Or DSH unpacks 80 MB into each new home. It checks the files, and writes each in one step.
+UNPACKED = {"PKG_NATIVE_CACHE_PATH": str(HOSTS / ".cache")}
 
 
 class WebHost:
@@ -57,7 +60,7 @@ class DshRig:
         rows = [*rows, {"insert": [buttons]}]
         self.patch, offline = offline_dsh(self.folder, self.model.url, rows)
         unconfined = {"DSH_PERMISSION_MODE": "danger-full-access"}
-        self.env = site.env | offline | unconfined | (env or {})
+        self.env = site.env | offline | unconfined | UNPACKED | (env or {})
         self.argv = [find_program("dsh"), "--profile", profile, "--patch", str(self.patch)]
         if agent:
             self.argv = [*COMMAND, "run", agent, "--", *self.argv]
@@ -95,6 +98,23 @@ class DshRig:
 
     def resume(self, session):
         self.host.call("session/resume", sessionId=session)
+
+    def interrupt(self, session):
+        self.press("cancel", sessionId=session)
+
+    def compact(self, session):
+        """DSH keeps the latest turn, and refuses a summary that saves nothing."""
+        for _ in range(3):
+            self.turn(session, text="A long story. " * 500)
+        assert self.press("compact", sessionId=session)
+
+    @staticmethod
+    def write(path):
+        return Call("write", file_path=path, content="changed")
+
+    @staticmethod
+    def delegate(task):
+        return Call("subagent", description="Help", prompt=task)
 
     def plan(self, session, *answers):
         self.plans.steps[session].extend(answers)

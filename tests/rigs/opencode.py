@@ -34,8 +34,6 @@ class OpenCodeRequest(TerminalRequest):
 
 
 class OpenCodeModel(TerminalModel):
-    prefix = ""
-
     def __init__(self, script):
         super().__init__(script)
         self._errand = lambda request: "".join(TEMPLATE.findall(request.news)) or "A title"
@@ -49,14 +47,13 @@ class OpenCodeModel(TerminalModel):
 
 class OpenCodeRig(TerminalRig):
     name = "opencode"
-    usual = ()
     Model = OpenCodeModel
     ready = "Build · scripted"
     working = "esc "  # Begins each hint on how to interrupt.
     prompt = "Permission required"
-    resume = ("--continue",)
+    new_session = "/new"
+    counts_titles = True
     one_shot = ("run",)
-    unconfined = ()
 
     def configure(self):
         self.settings = self.folder / "config" / "opencode" / "opencode.json"
@@ -69,6 +66,13 @@ class OpenCodeRig(TerminalRig):
         folders = {f"XDG_{kind.upper()}_HOME": str(self.folder / kind) for kind in kinds}
         off = ("AUTOUPDATE", "MODELS_FETCH", "FREE_MODELS")
         return folders | {f"OPENCODE_DISABLE_{each}": "1" for each in off}
+
+    def start(self, *arguments):
+        """A session is open a moment before the server knows that a terminal shows it."""
+        super().start(*arguments)
+        if self.agent:
+            until(lambda: not any(x["cannot_wake"] for x in self.sessions()))
+        return self
 
     def roots(self):
         """The shared server outlives the terminal that started it."""
@@ -103,20 +107,6 @@ class OpenCodeRig(TerminalRig):
     def delegate(task):
         return Call("subagent", agent="general", description="Help", prompt=task)
 
-    def guarded(self, then="true"):
-        return self.shell(f"touch allowed && {then}")
-
-    def allow(self):
-        self.answer("Enter")
-
-    def refuse(self):
-        self.answer("Escape")
-
-    def answer(self, key):
-        self.shows(self.prompt)
-        self.press(key)
-        until(lambda: self.prompt not in self.screen())
-
     def interrupt(self):
         """It takes two presses, and a timer from an earlier one may forget the first."""
 
@@ -127,13 +117,6 @@ class OpenCodeRig(TerminalRig):
 
         self.shows(self.working)
         until(press_on)
-
-    def rest(self):
-        until(lambda: self.working not in self.screen())
-        super().rest()
-
-    def counted(self):
-        return [each for each in self.model.requests if each.usage]
 
     def compact(self):
         before = len(self.requests("compaction"))

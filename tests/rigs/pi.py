@@ -4,25 +4,21 @@ import json
 
 from antline.demo.model import Call
 from tests.rigs.terminal import TerminalModel, TerminalRequest, TerminalRig
-from tests.rigs.waiting import until
 
 
 class PiModel(TerminalModel):
-    prefix = ""
-
     def respond(self, request):
         return super().respond(TerminalRequest(**vars(request)))
 
 
 class PiRig(TerminalRig):
     name = "pi"
-    usual = ()
     Model = PiModel
     ready = "(auto)"
     working = "Working"
-    resume = ("--continue",)
+    new_session = "/new"
+    counts_titles = True
     one_shot = ("--print",)
-    unconfined = ()
     history = "sessions/*/*.jsonl"
 
     def configure(self):
@@ -41,10 +37,6 @@ class PiRig(TerminalRig):
             "PI_TELEMETRY": "0",
         }
 
-    def rest(self):
-        until(lambda: self.working not in self.screen())
-        super().rest()
-
     @staticmethod
     def shell(command):
         return Call("bash", command=command)
@@ -56,9 +48,6 @@ class PiRig(TerminalRig):
     @staticmethod
     def edit(path, old, new):
         return Call("edit", path=str(path), edits=[{"oldText": old, "newText": new}])
-
-    def counted(self):
-        return [each for each in self.model.requests if each.usage]
 
     def compact(self):
         self.enter("/compact")

@@ -1,6 +1,7 @@
 """The real Qwen Code."""
 
 import json
+from pathlib import Path
 
 from antline.demo.model import Call, Refusal
 from tests.rigs.chat_model import ChatModel, ChatRequest
@@ -37,12 +38,11 @@ class QwenModel(ChatModel):
 
 class QwenRig(TerminalRig):
     name = "qwen"
-    usual = ()
     Model = QwenModel
     ready = "Type your message"
-    resume = ("--continue",)
+    working = "esc to cancel"
+    counts_titles = True
     one_shot = ("--prompt",)
-    unconfined = ()
     may_write = ("--approval-mode=auto-edit",)
     prompt = "Yes, allow once"
     history = "projects/*/chats/*.jsonl"
@@ -50,7 +50,9 @@ class QwenRig(TerminalRig):
     def configure(self):
         self.settings = self.folder / "settings.json"
         self.set()
-        return {
+        # `run` sets it. Without it, a prompt that is typed at once may come before our tools.
+        waits = {} if self.agent else {"QWEN_CODE_LEGACY_MCP_BLOCKING": "1"}
+        return waits | {
             "QWEN_HOME": str(self.folder),
             "OPENAI_BASE_URL": self.model.url,
             "OPENAI_API_KEY": "dummy",
@@ -73,26 +75,17 @@ class QwenRig(TerminalRig):
         self.settings.write_text(json.dumps(usual | settings))
         return self
 
+    def type(self, text):
+        """Not while a ring is out, as which of the two Qwen Code took first would be chance."""
+        until(lambda: not any(map(Path.read_bytes, self.site.home.path.glob("qwen/*.rings"))))
+        super().type(text)
+
     @staticmethod
     def shell(command):
         return Call("run_shell_command", command=command)
 
     def write(self, path):
         return Call("write_file", file_path=str(self.cwd / path), content="changed")
-
-    def guarded(self, then="true"):
-        return self.shell(f"touch allowed && {then}")
-
-    def allow(self):
-        self.answer("Enter")
-
-    def refuse(self):
-        self.answer("Escape")
-
-    def answer(self, key):
-        self.shows(self.prompt)
-        self.press(key)
-        until(lambda: self.prompt not in self.screen())
 
     @staticmethod
     def delegate(task, background=False):
@@ -101,13 +94,6 @@ class QwenRig(TerminalRig):
     def compact(self):
         self.enter("/compress")
         self.shows("compressed")
-
-    def counted(self):
-        return [each for each in self.model.requests if each.usage]
-
-    def rest(self):
-        until(lambda: "esc to cancel" not in self.screen())
-        super().rest()
 
 
 def _unescaped(text):

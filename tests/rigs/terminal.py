@@ -24,10 +24,13 @@ MAIN, SUBAGENT = "main", "subagent"
 @dataclass
 class TerminalRequest(Request):
     session: str = MAIN
+    last_words: str | None = None  # The model's answer, if it called no tool.
 
 
 class TerminalModel(ScriptedModel):
     """Keeps the host's own errands, such as titles and summaries, from the script."""
+
+    prefix = ""  # Of our tools' names.
 
     def __init__(self, script):
         super().__init__(self._answer)
@@ -49,6 +52,7 @@ class TerminalModel(ScriptedModel):
         answer = self._script(request)
         if isinstance(answer, str):
             self.final_answers += request.session == MAIN
+            request.last_words = answer
             return answer
         calls = [answer] if isinstance(answer, Call) else answer
         return [Call(self.spell(call.name), **call.arguments) for call in calls]
@@ -60,7 +64,14 @@ class TerminalModel(ScriptedModel):
 class TerminalRig:
     """With `agent`, it runs under `antline run`. Without, under `antline connect`."""
 
-    may_write = ()  # The arguments with which `write` needs no permission.
+    usual = ()  # The arguments of every start.
+    resume = ("--continue",)
+    unconfined = ()  # Those with which a command can reach the node.
+    may_write = ()  # Those with which `write` needs no permission.
+    new_session = "/clear"
+    working = "esc to interrupt"  # On screen during a turn.
+    shows_notices_when_idle = True
+    counts_titles = False
 
     def __init__(self, site, agent=None, *, arguments=(), env=None, cwd=None):
         self.program = PROGRAMS / self.name
@@ -123,6 +134,7 @@ class TerminalRig:
 
     def restart(self):
         self.kill()
+        until(lambda: not (self.agent and self.session_ids()))  # Or it would pass for the new one.
         return self.start(*self.resume)
 
     def processes(self):
@@ -144,11 +156,18 @@ class TerminalRig:
         lines = self._tmux("capture-pane", "-pJ").splitlines()
         return "\n".join(line.rstrip() for line in lines if line.strip())
 
-    def shows(self, text):
+    def shows(self, text, below=None):
+        """Text that has scrolled away counts as above all that is left."""
+        self._until(lambda screen: text in (screen.split(below, 1)[-1] if below else screen), text)
+
+    def hides(self, text):
+        self._until(lambda screen: text not in screen, f"no {text}")
+
+    def _until(self, holds, wanted):
         try:
-            until(lambda: text in self.screen())
+            until(lambda: holds(self.screen()))
         except AssertionError:
-            raise AssertionError(f"{text!r} is not on this screen:\n{self.screen()}") from None
+            raise AssertionError(f"Waited for {wanted!r} on:\n{self.screen()}") from None
 
     def press(self, key):
         self._tmux("send-keys", key)
@@ -159,11 +178,26 @@ class TerminalRig:
     def type(self, text):
         before = self.screen().count(text)
         self._tmux("send-keys", "-l", text)
-        until(lambda: self.screen().count(text) > before)
+        self._until(lambda screen: screen.count(text) > before, text)
 
     def enter(self, text):
         self.type(text)
         self.press("Enter")
+
+    def allow(self):
+        self.answer("Enter")
+
+    def refuse(self):
+        self.answer("Escape")
+
+    def answer(self, key):
+        """A prompt is drawn before it takes keys, and nothing shows when it does."""
+        self.shows(self.prompt)
+        for _ in range(20):
+            self.press(key)
+            with suppress(AssertionError):
+                return until(lambda: self.prompt not in self.screen(), timeout=1.5)
+        raise AssertionError(f"the prompt ignores {key}")
 
     def _tmux(self, *arguments):
         command = [program("tmux"), "-u", "-f", "/dev/null", "-S", self._terminal, *arguments]
@@ -174,34 +208,48 @@ class TerminalRig:
 
     # The conversation.
 
+    def sessions(self):
+        """This agent's live root sessions, as the node knows them."""
+        return self.site.status(self.agent)["sessions"] if self.site.home.door.exists() else []
+
     def session_ids(self):
-        """Of this agent's live root sessions, as the node knows them."""
-        if not self.site.home.door.exists():
-            return []
-        return [each["id"] for each in self.site.status(self.agent)["sessions"]]
+        return [each["id"] for each in self.sessions()]
+
+    def sessions_after(self, session_id):
+        """The ids of the others, at the first look at which this one has gone."""
+        looks = []
+        until(lambda: looks.append(self.session_ids()) or session_id not in looks[-1])
+        return looks[-1]
 
     def plan(self, *answers, session=MAIN):
         self.plans.steps[session].extend(answers)
 
     def begin(self, *answers, text=None):
-        """Speak as a person, and return at once."""
+        """Speak as a person, and return the words at once."""
         self.plan(*answers)
-        self.enter(text or f"Go on {uuid.uuid4().hex[:4]}.")
+        self.enter(text := text or f"Go on {uuid.uuid4().hex[:4]}.")
+        return text
 
     def turn(self, *answers, text=None):
         """Speak as a person, and return the model's requests once the turn has ended."""
-        before, ended = len(self.requests()), self.model.final_answers
-        self.begin(*answers, text=text)
-        until(lambda: self.model.final_answers > ended)
+        before = len(self.requests())
+        text = self.begin(*answers, text=text)
+        words = until(lambda: [r.last_words for r in self.requests()[before:] if r.last_words])
+        # A terminal that has yet to draw the turn looks just like one that has finished it.
+        self._until(lambda x: text not in x or words[0][:5] in x.partition(text)[2], words[0])
         self.rest()
         return self.requests()[before:]
 
+    def guarded(self, then="true"):
+        """A call for which the host asks the person's permission."""
+        return self.shell(f"touch allowed && {then}")
+
     def counted(self):
         """The requests whose tokens the host records. Those for titles have no tools."""
-        return [each for each in self.model.requests if each.tools and each.usage]
+        return [x for x in self.model.requests if x.usage and (x.tools or self.counts_titles)]
 
     def rest(self):
-        until(lambda: "esc to interrupt" not in self.screen())
+        self.hides(self.working)
         if self.agent:
             until(lambda: self.site.status(self.agent)["state"] == "idle")
 

@@ -89,12 +89,6 @@ def tripped(site, ada):
     return ada
 
 
-def test_a_persons_message_releases_the_breaker_and_held_mail_is_shown(site, tripped):
-    assert "> held mail" in tripped.turn("desk")[0].news
-    site.settled("ada")
-    assert site.send("lily", "ada", "again", "do")["mode"] == "followup"
-
-
 def test_resume_releases_the_breaker_which_a_restart_does_not(site, tripped):
     site.kill()
     site.cli("serve", "--background")

@@ -40,38 +40,6 @@ def test_mail_that_may_not_wake_causes_no_model_call_and_joins_the_next_turn(sit
     assert site.status("ada")["wakes"] == 0
 
 
-def test_an_inject_during_the_final_answer_adds_no_step(site, ada):
-    ada.begin("desk", final := Gate())
-    final.wait()
-    assert site.send("eve", "ada", "psst", "do")["mode"] == "inject"
-    final.open()
-    ada.wait_for_turns("desk", 2)
-    assert "> psst" in ada.turn("desk")[0].news
-    assert len(ada.requests()) == 3
-
-
-def test_a_task_steers_a_busy_session_and_starts_no_turn(site, ada):
-    ada.begin("desk", working := Gate(another_step()))
-    working.wait()
-    assert verdict(site.send("lily", "ada", "change course", "do")) == ("steer", "busy")
-    working.open()
-    assert ada.sees("> change course").results
-    site.settled("ada")
-    assert (ada.turns("desk"), site.status("ada")["wakes"]) == (2, 0)
-
-
-def test_a_question_to_a_busy_session_gets_its_own_turn_afterwards(site, ada):
-    ada.plans.default = answering("Now I have.")
-    ada.begin("desk", working := Gate(another_step()))
-    working.wait()
-    sent = site.send("lily", "ada", "when you have time", reply="yes")
-    assert verdict(sent) == ("followup", "after-this-turn")
-    working.open()
-    assert not ada.sees("> when you have time").results
-    ada.wait_for_turns("desk", 3)
-    assert site.status("ada")["wakes"] == 1
-
-
 def test_a_second_note_wakes_only_when_the_budget_is_up(site, ada):
     site.agent("ada", wake_budget_s=3600)
     first_sent = time.perf_counter()

@@ -1,6 +1,5 @@
 """DSH's edit tools refuse a file that another has claimed."""
 
-import psutil
 import pytest
 
 from antline.demo.model import Call
@@ -52,23 +51,3 @@ def test_a_holders_own_subagent_may_edit_and_its_parent_may_not(site):
     ada.turn("desk", Call("subagent", description="holder", prompt="Hold it."))
     ada.wait((site.work / "c.py").exists)
     assert "is reserved" in ada.turn("desk", write("c.py"))[1].results[0]
-
-
-def test_edits_go_on_while_the_node_is_frozen_or_down(site, ada, claimed):
-    ada.begin(
-        "desk", Call("read", file_path="a.py"), editing := Gate(write("a.py")), done := Gate()
-    )
-    editing.wait()
-    node = psutil.Process(site.pid)
-    node.suspend()
-    try:
-        editing.open()
-        done.wait()
-    finally:
-        node.resume()
-    assert claimed.read_text() == "changed"
-    done.open()
-    ada.wait_for_turns("desk", 2)
-    site.stop()
-    ada.turn("desk", Call("write", file_path="a.py", content="again"))
-    assert claimed.read_text() == "again"

@@ -39,12 +39,12 @@ def test_a_turn_of_its_own_a_reload_a_question_and_an_undo_are_reported(site):
     options = [{"label": label, "description": label} for label in ("Left", "Right")]
     question = {"question": "Which way?", "header": "Way", "options": options}
     ada.begin(Call("question", questions=[question]))
-    ada.shows("Right")
     until(lambda: state(site) == "blocked")
-    ada.press("Escape")
+    ada.prompt = "Right"
+    ada.refuse()
     until(lambda: state(site) == "stopped")
 
-    until(lambda: ada.working not in ada.screen())
+    ada.hides(ada.working)
     ada.enter("/undo")
     until(lambda: site.status("ada")["sessions"][0]["cannot_wake"] == "its last turn is undone")
 
