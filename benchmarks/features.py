@@ -4,7 +4,6 @@ python -m benchmarks features
 """
 
 import json
-import logging
 import random
 import re
 import subprocess
@@ -60,6 +59,7 @@ def fill(site, size):
 def mcp_client(site, closing):
     """Returns a function that calls a tool of `antline mcp`, over its standard streams."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+    pipes["stderr"] = subprocess.DEVNULL  # It shows each alert there.
     server = subprocess.Popen(
         [*COMMAND, "mcp", "--as", "eve"], env=site.env, cwd=site.work, **pipes
     )
@@ -132,7 +132,6 @@ def operations(site, closing):
 
 
 def main():
-    logging.getLogger("antline").setLevel(logging.ERROR)  # Each alert is a notice to a client.
     with sites() as new_site, ExitStack() as closing:
         large, small = (operations(fill(new_site(), size), closing) for size in SIZES)
         for name in large:
