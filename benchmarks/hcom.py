@@ -1,10 +1,8 @@
 """antline beside hcom, both around the real Claude Code: delay, steps, memory and context."""
 
 import json
-import os
 import queue
 import re
-import time
 from functools import partial
 from pathlib import Path
 
@@ -12,35 +10,20 @@ import psutil
 
 from antline.hosts.hub.address import published
 from benchmarks.common import in_turn, show, sites
-from benchmarks.hosts import in_turn_for, turn_ms, without_antline
+from benchmarks.hosts import in_turn_for, turn_ms, wake_ms, without_antline
 from tests.rigs import hcom, script
 from tests.rigs.claude import ClaudeRig
 
-SENDS, STEPPING_S = 31, 50
+SENDS, STEPPING_S = 51, 45
 TEAM = ("ada", "bob", "eve", "ivy")
-THINKING_S = 0.3  # Before a send. No real model is quicker, and the terminals come to rest.
 
 
-class Pair:
-    """One model sends again and again in one turn, and each message wakes the other."""
-
-    def __init__(self, sender, recipient, send):
-        self.recipient, self.send = recipient, send
-        self.calls, self.heard = queue.SimpleQueue(), queue.SimpleQueue()
-        recipient.plans.default = lambda request: self.heard.put(request) or "Done."
-        sender.plans.default = lambda request: self.calls.get()
-        sender.begin()
-
-    def delay_ms(self):
-        """From the sender's answer leaving its model to the recipient's model being asked."""
-        call = self.send(text := f"Job {os.urandom(4).hex()}.")
-        self.recipient.rest()
-        time.sleep(THINKING_S)
-        sent = time.perf_counter()
-        self.calls.put(call)
-        request = self.heard.get(timeout=30)
-        assert text in request.news, request.news
-        return 1000 * (request.at - sent)
+def sending(sender, call_for):
+    """Begin a turn that never ends. Each use of the result has the model answer with a send."""
+    calls = queue.SimpleQueue()
+    sender.plans.default = lambda request: calls.get()
+    sender.begin()
+    return lambda text: calls.put(call_for(text))
 
 
 def megabytes_beside(hosts, *shared):
@@ -109,11 +92,10 @@ def main():
             theirs.append(started(hcom.HcomRig(rivals_site)))
         compare_memory(site, ours, theirs)
 
-        pairs = (
-            Pair(*ours[-2:], lambda text: script.send(TEAM[-1], text, "do")),
-            Pair(*theirs[-2:], partial(theirs[-2].send, theirs[-1])),
-        )
-        delays = in_turn(*(pair.delay_ms for pair in pairs), rounds=SENDS)
+        we_send = sending(ours[-2], lambda text: script.send(TEAM[-1], text, "do"))
+        they_send = sending(theirs[-2], partial(theirs[-2].send, theirs[-1]))
+        wakes = partial(wake_ms, ours[-1], we_send), partial(wake_ms, theirs[-1], they_send)
+        delays = in_turn(*wakes, rounds=SENDS)
         compare("from one model's send to the other's request", *delays, "ms", "at most 0.5x")
 
 

@@ -7,6 +7,7 @@ A step is the time from the model's answer to its next request, with `true` run 
 import asyncio
 import multiprocessing
 import os
+import queue
 import statistics
 import subprocess
 import sys
@@ -21,9 +22,10 @@ from tests.rigs.hosts import HOSTS
 from tests.rigs.terminal import TerminalRig
 
 STEPS = 8  # In a turn.
-WAKES = 10
-STEPPING_S = 8  # For each host. Their steps differ tenfold, so no one number of turns suits all.
-THINKING_S = 0.04  # Or a terminal would still be drawing the last step, as no real model finds it.
+WAKES = 9
+STEPPING_S = 6  # For each host. Their steps differ tenfold, so no one number of turns suits all.
+# Before a model answers, and before a wake. Or the terminal would still be drawing what came last.
+THINKING_S, RESTING_S = 0.04, 0.3
 
 
 def step_ms(turn, calls):
@@ -56,12 +58,17 @@ def in_turn_for(seconds, *measures):
     return in_turn(*measures, rounds=max(3, round(seconds / (time.perf_counter() - began))))
 
 
-def wake_ms(site, host, text):
-    site.settled("ada")
+def wake_ms(host, send):
+    """From `send(text)` to the request of the idle host's model. Nothing polls meanwhile."""
+    text, heard = f"Job {os.urandom(4).hex()}.", queue.SimpleQueue()
     host.rest()
+    host.plan(lambda request: heard.put(request) or "Done.")
+    time.sleep(RESTING_S)
     sent = time.perf_counter()
-    site.send("lily", "ada", text, "do")
-    return 1000 * (host.sees(text).at - sent)
+    send(text)
+    request = heard.get(timeout=30)
+    assert text in request.news, request.news
+    return 1000 * (request.at - sent)
 
 
 def host_megabytes(host):
@@ -138,7 +145,8 @@ def measure(name, new_site):
         step, bare_step = in_turn_for(STEPPING_S, *measures)
         size, bare_size = map(host_megabytes, hosts)
         bare.kill()
-    wake = statistics.median(wake_ms(site, host, f"Wake {n}.") for n in range(WAKES))
+    send = partial(site.send, "lily", "ada", action="do")
+    wake = statistics.median(wake_ms(host, send) for _ in range(WAKES))
     baseline = f"a bare step: {bare_step:.1f} ms"
     show(f"{name}: send to model request", f"{wake:.1f} ms", baseline, wake / bare_step)
     show(f"{name}: a step", f"{step:.1f} ms", baseline, step / bare_step)

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from functools import cached_property
 
 from tests.rigs.claude import ClaudeRig
 from tests.rigs.install import HOSTS
@@ -42,7 +43,8 @@ class HcomRig(ClaudeRig):
 
     def send(self, other, text):
         """The call with which this model writes to the other, which has had a turn."""
-        return self.shell(f"hcom send @{other.own_name()} --name {self.own_name()} -- '{text}'")
+        return self.shell(f"hcom send @{other.own_name} --name {self.own_name} -- '{text}'")
 
+    @cached_property
     def own_name(self):
         return re.search(r"Your name: (\w+)", self.requests()[0].history)[1]
