@@ -1,11 +1,9 @@
 """The real Claude Code."""
 
 import json
-from contextlib import suppress
 
 from antline.demo.model import Call
 from tests.rigs.terminal import MAIN, SUBAGENT, TerminalModel, TerminalRequest, TerminalRig
-from tests.rigs.waiting import until
 
 
 class ClaudeModel(TerminalModel):
@@ -23,9 +21,7 @@ class ClaudeRig(TerminalRig):
     usual = ("--permission-mode", "manual")
     Model = ClaudeModel
     ready = "? for shortcuts"
-    resume = ("--continue",)
     one_shot = ("--print",)
-    unconfined = ()
     may_write = ("--allowedTools=Write,Edit,NotebookEdit",)
     prompt = "Do you want to proceed?"
     history = "projects/*/*.jsonl"
@@ -61,24 +57,6 @@ class ClaudeRig(TerminalRig):
     @staticmethod
     def write(path):
         return Call("Write", file_path=path, content="changed")
-
-    def guarded(self, then="true"):
-        return self.shell(f"touch allowed && {then}")
-
-    def allow(self):
-        self.answer("Enter")
-
-    def refuse(self):
-        self.answer("Escape")
-
-    def answer(self, key):
-        """A prompt ignores keys that come soon after it opens, or after other keys."""
-        self.shows(self.prompt)
-        for _ in range(20):
-            self.press(key)
-            with suppress(AssertionError):
-                return until(lambda: self.prompt not in self.screen(), timeout=1.5)
-        raise AssertionError(f"the prompt ignores {key}")
 
     @staticmethod
     def delegate(task):

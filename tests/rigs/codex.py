@@ -72,7 +72,6 @@ def patch(*lines):
 
 class CodexRig(TerminalRig):
     name = "codex"
-    usual = ()
     Model = CodexModel
     ready = "scripted default"
     model_setting = (("model", "scripted"),)  # One that Codex does not know.
@@ -80,6 +79,7 @@ class CodexRig(TerminalRig):
     one_shot = ("exec", "--skip-git-repo-check")
     unconfined = ("--sandbox", "danger-full-access")
     may_write = unconfined
+    counts_titles = True
     shows_notices_when_idle = False
     prompt = "Would you like to run the following command?"
     history = "sessions/**/*.jsonl"
@@ -146,9 +146,6 @@ class CodexRig(TerminalRig):
     def guarded():
         asking = {"sandbox_permissions": "require_escalated", "justification": "May I?"}
         return Call("exec_command", cmd="touch allowed", login=False, **asking)
-
-    def counted(self):
-        return [each for each in self.model.requests if each.usage]
 
     def allow(self):
         self.shows(self.prompt)
