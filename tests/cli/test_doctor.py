@@ -16,8 +16,8 @@ import pytest
 from nacl.signing import SigningKey
 
 from antline import Client
-from antline.door.call import address
 from antline.door.link import Link
+from antline.door.request import address
 from antline.door.session import Session
 from antline.mesh.identity import Peer
 from tests.rigs.dsh import DshRig

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.sync_api import expect
 
-from antline.door.call import address
+from antline.door.request import address
 from antline.errors import NotAllowed
 from tests.rigs.browser import button, link
 from tests.rigs.mock_peer import MockPeer

@@ -8,8 +8,8 @@ import pytest
 
 from antline.door import link as link_module
 from antline.door import session as session_module
-from antline.door.call import address
 from antline.door.link import Link
+from antline.door.request import address
 from antline.door.session import Session
 from antline.door.start import is_running
 from antline.errors import InvalidInput, NodeUnavailable

@@ -9,7 +9,8 @@ import psutil
 import pytest
 
 from antline.door import start
-from antline.door.call import address, call
+from antline.door.call import call
+from antline.door.request import address
 from antline.door.start import COMMAND, is_running, start_node
 from antline.errors import NodeUnavailable
 from tests.rigs.site import has_ended

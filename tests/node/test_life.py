@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from antline.door.call import address
+from antline.door.request import address
 from antline.door.start import is_running
 from tests.rigs.waiting import is_listening, until
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from urllib.parse import urlsplit
 
-from antline.door.call import address
+from antline.door.request import address
 from antline.node.logfile import LOG_BACKUPS, LOG_BYTES
 from antline.node.oversight.scraping import token_file
 from tests.rigs.dsh import DshRig

@@ -9,7 +9,7 @@ from contextlib import suppress
 import pytest
 import yaml
 
-from antline.door.call import address
+from antline.door.request import address
 from antline.node.oversight.scraping import token_file
 from tests.rigs.dsh import DshRig
 from tests.rigs.waiting import free_port, program, until

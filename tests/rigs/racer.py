@@ -4,7 +4,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
-from antline.door.call import call_running
+from antline.door.request import call_running
 from antline.errors import ClaimHeld
 from antline.home import Home
 

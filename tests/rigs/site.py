@@ -14,7 +14,7 @@ from nacl.signing import SigningKey
 
 from antline import configure
 from antline.demo.dsh import scrubbed_environment
-from antline.door.call import NotRunning, address, call_running
+from antline.door.request import NotRunning, address, call_running
 from antline.door.start import COMMAND, is_running
 from antline.home import Home
 from antline.mesh import vault

@@ -9,7 +9,7 @@ from antline import configure, settings
 from antline.cli.output import complain, json_option, print_json, report, say
 from antline.cli.port import port_problem
 from antline.cli.rich_output import print_table
-from antline.door.call import NotRunning, call_running
+from antline.door.request import NotRunning, call_running
 from antline.home import Home
 from antline.mesh.keys import agent_key
 from antline.mesh.peers import namesake, vaults

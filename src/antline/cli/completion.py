@@ -9,7 +9,7 @@ import click
 from click.shell_completion import CompletionItem, get_completion_class
 
 from antline import settings
-from antline.door.call import call_running
+from antline.door.request import call_running
 from antline.errors import AntlineError
 from antline.home import Home
 

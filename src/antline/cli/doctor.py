@@ -14,7 +14,8 @@ from antline.cli import file_checks
 from antline.cli.output import complain, json_option, print_json
 from antline.cli.rich_output import console, plain, print_findings, working
 from antline.door.build import node_build, node_is_older
-from antline.door.call import NotRunning, Sandboxed, address, call, call_running
+from antline.door.call import call
+from antline.door.request import NotRunning, Sandboxed, address, call_running
 from antline.door.start import is_running
 from antline.errors import AntlineError, InvalidSettings, NodeUnavailable
 from antline.home import Home

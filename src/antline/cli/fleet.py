@@ -18,7 +18,8 @@ from antline.cli.output import complain, json_option, print_json, report, say
 from antline.cli.rich_output import print_table, working
 from antline.cli.status import conflict_text
 from antline.cli.tool import use_tool
-from antline.door.call import call, call_running
+from antline.door.call import call
+from antline.door.request import call_running
 from antline.errors import (
     InvalidInput,
     NodeUnavailable,

@@ -10,7 +10,8 @@ import click
 
 from antline.cli import since
 from antline.cli.output import complain, json_option, print_json, print_json_list, say
-from antline.door.call import call, call_running
+from antline.door.call import call
+from antline.door.request import call_running
 from antline.errors import NodeUnavailable
 from antline.home import Home
 from antline.shell import in_agents_shell, require_person

@@ -3,7 +3,7 @@
 import click
 
 from antline.cli.output import json_option, report
-from antline.door.call import call_running
+from antline.door.request import call_running
 from antline.home import Home
 from antline.node.oversight.scraping import scrape_config
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import click
 
 from antline.cli.output import complain, json_option, report, say
-from antline.door.call import NotRunning, call, call_running
+from antline.door.call import call
+from antline.door.request import NotRunning, call_running
 from antline.door.start import STOP_S, start_node
 from antline.errors import NodeUnavailable
 from antline.home import Home, is_locked, private_opener

@@ -5,7 +5,7 @@ import socket
 import time
 from contextlib import suppress
 
-from antline.door.call import NotRunning, call_running
+from antline.door.request import NotRunning, call_running
 from antline.door.start import START_S
 from antline.home import Home, try_lock
 from antline.settings import MeshSettings

@@ -7,7 +7,8 @@ import click
 
 from antline.cli.output import json_option, report_outcome
 from antline.cli.tool import use_tool
-from antline.door.call import MAX_REQUEST_BYTES, call
+from antline.door.call import call
+from antline.door.request import MAX_REQUEST_BYTES
 from antline.errors import InvalidInput, NotAllowed
 from antline.home import Home
 from antline.shell import in_agents_shell

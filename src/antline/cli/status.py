@@ -10,7 +10,8 @@ from rich.text import Text
 
 from antline.cli.output import json_option, print_json, report
 from antline.cli.rich_output import console, plain, print_findings, print_table
-from antline.door.call import call, call_running
+from antline.door.call import call
+from antline.door.request import call_running
 from antline.door.start import is_running
 from antline.home import Home
 from antline.node.oversight.finding import key_conflict

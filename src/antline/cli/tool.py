@@ -3,7 +3,8 @@
 import os
 from typing import Any
 
-from antline.door.call import TIMEOUT_S, call
+from antline.door.call import call
+from antline.door.request import TIMEOUT_S
 from antline.home import Home
 
 

@@ -14,7 +14,7 @@ from antline.demo.dsh import offline_dsh
 from antline.demo.model import Answer, Call, Request, ScriptedModel
 from antline.demo.narration import Narrator, narrate_call, narrate_news
 from antline.demo.stage import new_project, run_antline, wait_until
-from antline.door.call import call_running
+from antline.door.request import call_running
 from antline.door.start import COMMAND
 from antline.home import Home
 from antline.team import processes, roster

@@ -10,7 +10,7 @@ from typing import Any
 from antline import configure
 from antline.demo.dsh import PATIENCE_S, Dsh, offline_dsh, scrubbed_environment
 from antline.demo.model import Script, ScriptedModel
-from antline.door.call import call_running
+from antline.door.request import call_running
 from antline.door.start import COMMAND, is_running
 from antline.errors import AntlineError
 from antline.home import Home

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from antline.demo.narration import Narrator
 from antline.demo.play import ANSWER, ASK, CHAT, Play
-from antline.door.call import call_running
+from antline.door.request import call_running
 
 BEAT_S = 1.2  # Before each of a model's calls, so that a person can follow.
 

@@ -4,34 +4,9 @@ from contextlib import suppress
 from typing import Any
 
 from antline.door.build import node_is_older
-from antline.door.request import (
-    MAX_REQUEST_BYTES,
-    TIMEOUT_S,
-    TOO_LARGE,
-    NotRunning,
-    Sandboxed,
-    address,
-    call_running,
-    forget_dead_node,
-    lost,
-    unpack,
-)
+from antline.door.request import TIMEOUT_S, NotRunning, call_running
 from antline.home import Home
 from antline.shell import in_agents_shell
-
-__all__ = [
-    "MAX_REQUEST_BYTES",
-    "TIMEOUT_S",
-    "TOO_LARGE",
-    "NotRunning",
-    "Sandboxed",
-    "address",
-    "call",
-    "call_running",
-    "forget_dead_node",
-    "lost",
-    "unpack",
-]
 
 
 def call(home: Home, op: str, *, timeout: float | None = TIMEOUT_S, **arguments: object) -> Any:

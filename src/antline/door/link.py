@@ -14,7 +14,8 @@ import aiohttp
 import msgspec
 
 from antline.door.build import node_is_older
-from antline.door.call import (
+from antline.door.forks import unshared_socket
+from antline.door.request import (
     MAX_REQUEST_BYTES,
     TOO_LARGE,
     NotRunning,
@@ -23,7 +24,6 @@ from antline.door.call import (
     lost,
     unpack,
 )
-from antline.door.forks import unshared_socket
 from antline.door.start import STOPPED, start_node
 from antline.errors import AntlineError, InvalidInput, NodeUnavailable
 from antline.home import Home

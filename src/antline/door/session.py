@@ -15,8 +15,8 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import convert
 
-from antline.door.call import TIMEOUT_S
 from antline.door.link import Json, Link
+from antline.door.request import TIMEOUT_S
 from antline.errors import AntlineError, InvalidInput, NodeUnavailable
 from antline.protocol.adapters import ModelRequest, ToolResult
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import psutil
 
-from antline.door.call import NotRunning, address, call_running
+from antline.door.request import NotRunning, address, call_running
 from antline.door.start import STOP_S
 from antline.errors import ServiceUnavailable
 from antline.home import Home, remove_file

@@ -8,7 +8,7 @@ import secrets
 from contextlib import closing, suppress
 from importlib import import_module
 
-from antline.door.call import MAX_REQUEST_BYTES
+from antline.door.request import MAX_REQUEST_BYTES
 from antline.home import Home, private_opener
 from antline.hosts.hooked.adapter import HostProcess
 from antline.hosts.hub.address import GREETING_S, HubAddress, surroundings
