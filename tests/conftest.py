@@ -1,5 +1,4 @@
 import itertools
-import os
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
@@ -15,18 +14,6 @@ from tests.rigs.site import Site
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-
-SLOW_TO_START = ("opencode", "qwen")
-SHARED_SUITES = ("test_delivery.py", "test_signals.py", "test_hosts.py")
-
-
-def pytest_collection_modifyitems(config, items):
-    """Keep a plain run short: a host that is slow to start has only its own tests in it."""
-    if os.environ.get("CI") or config.option.keyword:
-        return
-    for item in items:
-        if item.path.name in SHARED_SUITES and any(x in item.name for x in SLOW_TO_START):
-            item.add_marker(pytest.mark.skip(reason="slow to start: runs in CI, or with -k"))
 
 
 @pytest.fixture(autouse=True)
