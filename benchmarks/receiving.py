@@ -37,7 +37,7 @@ def against_hermes():
         for port in (site.port, hermes.port):
             load.send(port, load.prepare(peer, ["ada"], 200, WARM_UP), 64)
         for label, size, number, goal in (
-            ("200 B", 200, 30_000, "3.5x, aim 5x"),
+            ("200 B", 200, 30_000, "5x, aim 7x"),
             ("16 KiB", 16_384, 8000, "2x, aim 2.5x"),
         ):
             ours, theirs = both(size, number, 64, lambda run: run.rate)

@@ -1,10 +1,13 @@
 """Sending through the Python API and the commands, and waking a real DSH agent."""
 
 import asyncio
+import sqlite3
+import statistics
 import subprocess
 import sys
 import time
 import uuid
+from contextlib import closing
 
 from antline import AsyncClient, Client
 from antline.hosts.launch import find_program
@@ -52,8 +55,25 @@ def python_api():
             *ours, theirs = in_turn(blocking, lambda: asyncio.run(awaiting()), mesh_core, rounds=5)
             for name, rate in zip(("Client", "AsyncClient"), ours, strict=True):
                 measure, baseline = f"sends a second, {name}, {phase}", f"mesh_core {theirs:,.0f}"
-                show(measure, f"{rate:,.0f}", baseline, rate / theirs, "1x, aim 1.5x")
+                show(measure, f"{rate:,.0f}", baseline, rate / theirs, "1.2x, aim 2x")
             mesh_core(WARM_UP)
+
+        flushed, unflushed = (commit_us(here.folder, mode) for mode in ("FULL", "OFF"))
+        baseline = f"with no flush {unflushed:.0f} µs"
+        show("the receiver's commit alone", f"{flushed:.0f} µs", baseline, flushed / unflushed)
+
+
+def commit_us(folder, synchronous):
+    """What "on disk before the answer" costs each send, with nothing of antline's."""
+    with closing(sqlite3.connect(folder / synchronous, isolation_level=None)) as db:
+        db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = {synchronous}")
+        db.execute("CREATE TABLE messages (id UNIQUE, body)")
+        delays = []
+        for _ in range(SENDS):
+            began = time.perf_counter()
+            db.execute("INSERT INTO messages VALUES (?, ?)", (uuid.uuid4().hex, BODY))
+            delays.append(time.perf_counter() - began)
+    return statistics.median(delays) * 1e6
 
 
 def commands():
