@@ -75,6 +75,15 @@ def test_reading_the_field_deletes_the_mirrors_that_hold_nothing_more(site):
     assert [each.exists() for each in (expired, live, broken)] == [False, True, True]
 
 
+def test_a_mirror_stays_while_another_program_is_half_way_through_a_line(site):
+    line = put_line("ci")
+    path = mirror(site, "slow", line[:20])
+    assert not traces(site.start())
+    with path.open("ab") as file:
+        file.write(line[20:])
+    assert list(traces(site)) == ["ci"]
+
+
 def test_a_session_that_ends_takes_its_empty_mirror_and_others_expired_ones_with_it(site):
     expired, host = mirror(site, "earlier", put_line(expiresAt=2000)), BareHost(site.start())
     keeper, tidy = host.session("keeper"), host.session("tidy")

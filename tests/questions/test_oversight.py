@@ -110,13 +110,13 @@ def test_following_open_questions_shows_each_until_it_is_closed(office):
     command = [*COMMAND, "log", "--open", "--follow", "--json"]
     follow = subprocess.Popen(command, env=office.env, stdout=subprocess.PIPE)
     office.cleanups.append(lambda: (follow.kill(), follow.wait()))
-    rows = ((row["id"], row["question"]) for row in map(json.loads, follow.stdout))
-    assert next(rows) == (old, "open")
+    rows = ((row["id"], row["body"], row["question"]) for row in map(json.loads, follow.stdout))
+    assert next(rows) == (old, "old", "open")
     office.send("lead", "worker", "noise")
     new = ask(office, "new")
-    assert next(rows) == (new, "open")
+    assert next(rows) == (new, "new", "open")
     office.send("worker", "lead", "Done.", ref=old)
-    assert next(rows) == (old, "answered")
+    assert next(rows) == (old, "old", "answered")
 
 
 def test_cancel_takes_only_what_it_is_told_to(office):

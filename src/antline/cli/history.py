@@ -125,7 +125,9 @@ def _follow(home: Home, limit: int, filters: Mapping[str, Any]) -> Iterator[tupl
             if len(new) < BATCH:
                 time.sleep(BREATH_S)
                 version = call_running(home, "changes", timeout=None, after=version)["version"]
-            known = call_running(home, "log", seqs=list(shown), body_chars=1)
+            fates = call_running(home, "log", seqs=list(shown), body_chars=1)
+            changed = [each["seq"] for each in fates if _outcome(each) != shown[each["seq"]]]
+            known = call_running(home, "log", seqs=changed) if changed else []
             # A filter that passes nothing need not look at the same messages again.
             newest = [each["seq"] for each in call_running(home, "log", limit=1, body_chars=1)]
             new = call_running(home, "log", timeout=None, after=last, limit=BATCH, **filters)

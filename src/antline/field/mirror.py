@@ -102,9 +102,9 @@ class Mirror(Board):
     def remove_if_spent(self, written_before: float = 0) -> None:
         """Delete the file if it has no live trace, or is that old and has none that must stay.
 
-        Call `refresh` first. A file with a broken line is left for a person.
+        Call `refresh` first. A file stays if a line is broken, or is still being written.
         """
-        if not self._stamp or self.problem or self._unsaved:
+        if not self._stamp or self.problem or self._unsaved or self._offset < self._stamp[1]:
             return
         is_old = self._stamp[2] < written_before * 1e9
         if not all(is_old and trace.expires_at is not None for trace in self.traces.values()):
