@@ -11,7 +11,7 @@ import click
 from antline.cli import since
 from antline.cli.output import complain, json_option, print_json, print_json_list, say
 from antline.door.call import call
-from antline.door.request import call_running
+from antline.door.request import PAGE_CHARS, call_running
 from antline.errors import NodeUnavailable
 from antline.home import Home
 from antline.shell import in_agents_shell, require_person
@@ -22,7 +22,6 @@ _COLOURS = dict.fromkeys(("failed", "unconfirmed", "set-aside", "stalled"), "red
 _COLOURS |= dict.fromkeys(("pending", "stored", "sending", "queued", "cancelled", "open"), "yellow")
 FOLLOWED = 200  # The latest messages, whose changes of state `log --follow` shows too.
 BATCH, MOST = 2000, 10_000
-PAGE_CHARS = 1_000_000  # Of bodies, held at one time.
 BODY = 2000  # Characters. The rest of a longer one is fetched when its turn comes.
 LINE = 200  # Characters of a body in `log`.
 BREATH_S = 0.1  # Between two looks, so that following a busy node costs it little.

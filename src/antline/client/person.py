@@ -8,11 +8,10 @@ from typing import Any
 from antline.client.receiver import Receiver
 from antline.client.values import Message, messages_of
 from antline.door.link import RETRY_S, Json
+from antline.door.request import PAGE_CHARS
 from antline.door.session import Session
 from antline.errors import NodeUnavailable
 from antline.settings import ME
-
-PAGE_CHARS = 1_000_000  # Of bodies, held at one time.
 
 
 class _Commands(Session):

@@ -13,6 +13,7 @@ from antline.errors import InvalidInput, NodeUnavailable, from_code
 from antline.home import Home, remove_file, try_lock
 from antline.shell import whereabouts
 
+PAGE_CHARS = 1_000_000  # Of bodies in one answer of `inbox`, which a reader holds at one time.
 TIMEOUT_S = 30
 MAX_REQUEST_BYTES = 32 * 2**20
 TOO_LARGE = "The request is larger than the 32 MiB that the node reads."
