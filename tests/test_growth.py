@@ -26,7 +26,8 @@ def test_adding_an_agent_reads_no_other_agents_key(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "# Top.", "[mesh]\r\nport = 1\r\n\r\n", "[agents.a]\nwake = []\n# Tail.\n\n\n"]
+    "text",
+    ["", "# Top.", "# Top.  \n \n", "[mesh]\r\nport = 1\r\n\r\n", "[agents.a]\n# Tail.\n\n\n"],
 )
 def test_a_table_is_appended_just_where_a_rewrite_would_put_it(text):
     document, values = tomllib.loads(text), {"wake": ["x"], "role": 'a "b"'}

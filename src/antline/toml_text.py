@@ -45,8 +45,9 @@ def rewrite(text: str, settings: Table, mark: str = "") -> str:
 
 def append(text: str, table: Keys, values: Table) -> str:
     """Return `text` with one more table at its end, as `rewrite` would, but without parsing it."""
-    newline, body = _newline(text), text.rstrip()
-    statements = [_Statement(newline + body), _Statement(text[len(body) :])]
+    newline, blank_line = _newline(text), _LINE.search(text, len(text.rstrip()))
+    end = blank_line.start() if blank_line else len(text)
+    statements = [_Statement(newline + text[:end]), _Statement(text[end:])]
     _add(statements, table, False, values, newline, "")
     return _joined(statements)
 
