@@ -4,8 +4,8 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from antline.door.link import Link
 from antline.door.session import Ending
@@ -21,9 +21,10 @@ from antline.hosts.claude_code.process import (
 )
 from antline.hosts.claude_code.transcript import INTERRUPTED, RootTranscript, Transcript, parent_of
 from antline.hosts.hooked import RING_LINE
-from antline.hosts.hooked.adapter import Adapter, HostProcess, check_edit, hook_output
+from antline.hosts.hooked.adapter import HostProcess, check_edit, hook_output
 from antline.hosts.hooked.conversation import Conversation
 from antline.hosts.hooked.history import Json
+from antline.hosts.hooked.terminal import Described, Terminal
 from antline.hosts.mcp_stdio import Streams
 
 TYPED_S = 2  # From Enter to the prompt hook.
@@ -40,19 +41,16 @@ async def serve(home: Home, process: HostProcess, relay: Streams) -> None:
         await ClaudeCode(link, process, lambda: relay[1].write(RING_LINE)).serve(relay)
 
 
-class ClaudeCode(Adapter):
-    """Serves one terminal: its root session, which /clear replaces, and subagents."""
-
+class ClaudeCode(Terminal):
     host = "claude"
     model_mark = "claudecode/toolUseId"
 
     def __init__(self, link: Link, process: HostProcess, ask_to_ring: Callable[[], object]) -> None:
+        super().__init__(link, process, current_session(process))
         self._ask_to_ring = ask_to_ring
         environment = self._environment = process.environment
-        super().__init__(link, process, environment.get("ANTLINE_AGENT") or None)
-        self._root_id = current_session(process)
         self._has_keyboard = not environment.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
-        self._opening = asyncio.Lock()
+        self.shows_notices = self._has_keyboard
         self._callers: dict[str, Conversation] = {}  # By the id of a tool call about to be made.
         self._asking: set[str] = set()  # Sessions that have asked for a permission in this step.
         self._stepped = 0.0
@@ -60,18 +58,11 @@ class ClaudeCode(Adapter):
         self._cannot_wake: str | None = None
         self._ringing: asyncio.Task[None] | None = None
 
-    async def prepare(self) -> None:
-        await super().prepare()
-        self.instructions = ""  # Claude Code may add them turns late, so the first step does.
-
     async def watch_host(self) -> None:
         self._cannot_wake = await self._socket_fault()
         await self.listed.wait()  # Until then, a wake would find no hook to call.
-        if self._root_id:
-            await self._root(self._root_id)
-
-    def may_be(self, session_id: str) -> bool:
-        return session_id == self._root_id
+        if self.root_id:
+            await self.root(self.root_id)
 
     async def list_tools(self) -> list[Json]:
         tools: list[Json] = [tool | {"meta": _WHOLE_RESULT} for tool in await super().list_tools()]
@@ -81,16 +72,17 @@ class ClaudeCode(Adapter):
 
     async def caller(self, meta: Json) -> Conversation:
         announced = self._callers.pop(meta.get(self.model_mark, ""), None)
-        return announced or await self._root(self._root_id)
+        return announced or await self.root(self.root_id)
 
     async def hook(self, event: Json, meta: Json) -> Json:
-        conversation = await self._root(event["session_id"])
+        conversation = await self.root(event["session_id"])
         conversation.history.path = Path(event["transcript_path"])
         conversation.watch()  # It counts the tokens of subagents and compactions too.
         if subagent := event["agent_id"]:
             if event["name"] in ("SubagentStop", "StopFailure"):  # Its own helpers never start.
                 return await self._subagent_stopped(subagent, event["name"])
-            conversation = await self._subagent(subagent, event["agent_type"], conversation)
+            describe = partial(self._describe_subagent, subagent, event["agent_type"], conversation)
+            conversation = await self.subagent(subagent, describe)
             if parent := parent_of(conversation.history.path):  # It is recorded after the start.
                 await conversation.session.update(parent=parent)
         if event["name"] == PRE_EDIT:
@@ -142,58 +134,38 @@ class ClaudeCode(Adapter):
 
     async def _step(self, conversation: Conversation, turn: str, **how: bool) -> None:
         self._asking.discard(conversation.session.id)
-        if conversation.session.id == self._root_id:
+        if conversation.session.id == self.root_id:
             self._stepped = time.time()
         await conversation.step(turn, **how)
 
-    async def _root(self, session_id: str) -> Conversation:
-        """Open the session if it is new. The old one closes after that, so no mail is refused."""
-        async with self._opening:
-            if session_id not in self.conversations:
-                ended, self._root_id = list(self.conversations), session_id
-                path = next(Path(self.process.folder).glob(f"projects/*/{session_id}.jsonl"), None)
-                transcript = RootTranscript(path)
-                if ended:  # It may be a branch, with a copy of requests that have been counted.
-                    transcript.since = time.time()
-                await self._open(
-                    session_id,
-                    transcript,
-                    agent=self.agent,
-                    created=time.time() if ended else self.process.started,
-                    cannot_wake=self._cannot_wake,
-                    human_signal=self._has_keyboard,
-                    goes_on=lambda: self._goes_on(self.conversations[session_id]),
-                    on_idle=self._show_notices,
-                    on_notice=self._show_notices,
-                )
-                for each in reversed(ended):
-                    await self.close(each)
-            return self.conversations[session_id]
+    def begin_root(self, session_id: str) -> Described:
+        path = next(Path(self.process.folder).glob(f"projects/*/{session_id}.jsonl"), None)
+        return RootTranscript(path), self._facts(
+            session_id,
+            cannot_wake=self._cannot_wake,
+            human_signal=self._has_keyboard,
+            goes_on=lambda: self._goes_on(self.conversations[session_id]),
+        )
 
-    async def _subagent(self, agent_id: str, kind: str, root: Conversation) -> Conversation:
-        async with self._opening:
-            if agent_id not in self.conversations:
-                assert isinstance(root.history, RootTranscript)
-                path = root.history.subagent(agent_id)
-                await self._open(
-                    agent_id,
-                    Transcript(path),
-                    root=self._root_id,
-                    label=f"{kind}-{agent_id[-4:]}",
-                    on_idle=lambda: self.link.soon(self.close(agent_id)),
-                )
-            return self.conversations[agent_id]
+    def _describe_subagent(self, agent_id: str, kind: str, root: Conversation) -> Described:
+        assert isinstance(root.history, RootTranscript)
+        return Transcript(root.history.subagent(agent_id)), self._facts(
+            agent_id,
+            label=f"{kind}-{agent_id[-4:]}",
+            on_idle=lambda: self.link.soon(self.close(agent_id)),
+        )
 
-    async def _open(self, session_id: str, transcript: Transcript, **facts: Any) -> None:
-        facts["has_stopped"] = lambda: self._has_stopped(session_id)
-        facts["is_blocked"] = lambda: self._is_blocked(session_id)
-        facts["call_limit_s"] = _call_limit_s(self._environment)
-        await self.open(session_id, transcript, on_wake=self._wake, **facts)
+    def _facts(self, session_id: str, **more: object) -> dict[str, object]:
+        return more | {
+            "has_stopped": lambda: self._has_stopped(session_id),
+            "is_blocked": lambda: self._is_blocked(session_id),
+            "call_limit_s": _call_limit_s(self._environment),
+        }
 
     def _has_stopped(self, session_id: str) -> bool:
         """No hook runs when a turn is stopped. The process rests only if its subagents do too."""
         conversation = self.conversations[session_id]
-        if session_id != self._root_id:
+        if session_id != self.root_id:
             return conversation.history.ending == INTERRUPTED
         history = conversation.history
         recorded = history.ending if history.turn == conversation.turn else None
@@ -212,13 +184,7 @@ class ClaudeCode(Adapter):
         self._asking &= self.conversations.keys()
         if (waits := waits_for_person(self.process)) is None:
             return session_id in self._asking
-        return waits and session_id in (self._asking or {self._root_id})
-
-    def _show_notices(self) -> None:
-        """Only a hook can show them. So an idle session is rung, and its hook cancels the turn."""
-        root = self.conversations.get(self._root_id)
-        if root and root.notices and root.session.agent and self._has_keyboard:
-            root.tasks.spawn(self._wake(root))
+        return waits and session_id in (self._asking or {self.root_id})
 
     async def _subagent_stopped(self, agent_id: str, how: str) -> Json:
         if how == "SubagentStop" and agent_id in self.conversations:
@@ -226,7 +192,7 @@ class ClaudeCode(Adapter):
         await self.close(agent_id)
         return {}
 
-    async def _wake(self, root: Conversation) -> None:
+    async def wake(self, root: Conversation) -> None:
         if not root.running and (not self._ringing or self._ringing.done()):
             self._ringing = root.tasks.spawn(self._ring(root))
 

@@ -1,7 +1,8 @@
-"""What Claude Code and Codex have in common.
+"""What the hosts with hooks have in common.
 
 Each runs our adapter as an MCP server, calls it from hooks, and writes its history to a file.
-The hooks call a tool that is never listed, so they start no process and no model can call it.
+Where they can, the hooks call a tool that is never listed, which starts no process and which no
+model can call.
 """
 
 from importlib.util import find_spec

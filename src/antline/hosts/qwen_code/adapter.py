@@ -14,9 +14,10 @@ from antline.door.link import Link
 from antline.door.session import Ending
 from antline.home import Home, private_opener
 from antline.hosts.hooked import HOOK_TIMEOUT_S
-from antline.hosts.hooked.adapter import Adapter, HostProcess, check_edit, hook_output
+from antline.hosts.hooked.adapter import HostProcess, check_edit, hook_output
 from antline.hosts.hooked.conversation import Conversation
 from antline.hosts.hooked.history import Json
+from antline.hosts.hooked.terminal import Described, Terminal
 from antline.hosts.hub import hook_server
 from antline.hosts.mcp_stdio import McpResult, Streams
 from antline.hosts.qwen_code import settings
@@ -43,18 +44,14 @@ async def serve(home: Home, process: HostProcess, relay: Streams) -> None:
             await adapter.serve(relay)
 
 
-class QwenCode(Adapter):
-    """Serves one terminal: its root session, which /clear replaces, and subagents."""
-
+class QwenCode(Terminal):
     host = "qwen"
 
     def __init__(self, link: Link, process: HostProcess, rings: Path) -> None:
-        super().__init__(link, process, process.environment.get("ANTLINE_AGENT") or None)
+        super().__init__(link, process, process.environment.get("QWEN_CODE_SESSION_ID", ""))
         self._rings = rings
         self._project = Path(process.environment.get("QWEN_CODE_PROJECT_DIR", ""))
-        self._root_id = process.environment.get("QWEN_CODE_SESSION_ID", "")
         self._fault = None if settings.LAUNCHER in process.environment else NO_LAUNCHER
-        self._opening = asyncio.Lock()
         self._callers: dict[str, Conversation] = {}  # By a tool call about to be made.
         self._background: set[str] = set()  # Subagents that outlive the root's turn.
         self._stepped = ""  # When the hook of the root's latest step was fired.
@@ -62,34 +59,31 @@ class QwenCode(Adapter):
 
     async def prepare(self) -> None:
         await super().prepare()
-        self.instructions = ESCAPES  # Qwen Code may add them a turn late, so a step has the rest.
+        self.instructions = ESCAPES
 
     async def watch_host(self) -> None:
         await self.listed.wait()  # Until then, a woken model would have no tools to answer with.
         if self.process.reconnecting:  # The environment has only the first session's id.
-            self._root_id = self._record().get("sessionId", self._root_id)
-        await self._root(self._root_id)
-
-    def may_be(self, session_id: str) -> bool:
-        return session_id == self._root_id
+            self.root_id = self._record().get("sessionId", self.root_id)
+        await self.root(self.root_id)
 
     async def _call(self, name: str, arguments: Json, meta: Json) -> McpResult:
         """No hook calls a tool here, and only the hook before a call says whose it is."""
         announced = self._callers.pop(_key(_OUR_TOOLS + name, arguments), None)
-        return await (announced or await self._root(self._root_id)).tool(name, arguments)
+        return await (announced or await self.root(self.root_id)).tool(name, arguments)
 
     async def on_hook(self, event: Json) -> Json:
         name = event["name"] = event["hook_event_name"]
         if name in ("Notification", "StopFailure") and (
-            event["timestamp"] <= self._stepped or event["session_id"] != self._root_id
+            event["timestamp"] <= self._stepped or event["session_id"] != self.root_id
         ):
             return {}  # Qwen Code does not wait for these, and has gone on.
-        conversation = root = await self._root(event["session_id"])
+        conversation = root = await self.root(event["session_id"])
         root.watch()  # It counts the tokens of subagents and compactions too.
         if name not in _ROOT_ONLY and (subagent := event.get("agent_id")):
             if name in ("SubagentStop", "PostCompact"):
                 return await self._of_subagent(subagent, name)
-            conversation = await self._subagent(subagent)
+            conversation = await self.subagent(subagent, lambda: self._describe_subagent(subagent))
         if name in ("PermissionRequest", "PreToolUse"):  # The second follows the person's answer.
             await conversation.session.set_blocked(name == "PermissionRequest")
             return await self._before_tool(event, conversation) if name == "PreToolUse" else {}
@@ -135,7 +129,7 @@ class QwenCode(Adapter):
         self, event: Json, conversation: Conversation, *, new_turn: bool = False, **how: bool
     ) -> None:
         """Qwen Code may give two turns one id, so a turn is named by when it began."""
-        if conversation.session.id == self._root_id:
+        if conversation.session.id == self.root_id:
             self._stepped = event["timestamp"]
             await self._withdraw_ring(conversation)
         goes_on = conversation.running and not new_turn
@@ -155,7 +149,7 @@ class QwenCode(Adapter):
         root.tasks.spawn(self._end_turn(root, since))
         if self._overdue and self._overdue.done():  # One more try, as the cause may have gone.
             await self._withdraw_ring(root)
-        for subagent in self.conversations.keys() - self._background - {self._root_id}:
+        for subagent in self.conversations.keys() - self._background - {self.root_id}:
             await self.close(subagent)
 
     async def _end_turn(self, root: Conversation, since: str) -> None:
@@ -167,44 +161,18 @@ class QwenCode(Adapter):
         if since > self._stepped:
             root.end_turn(otherwise=Ending("interrupted"))
 
-    async def _root(self, session_id: str) -> Conversation:
-        """Open the session if it is new. The old one closes after that, so no mail is refused."""
-        async with self._opening:
-            if session_id not in self.conversations:
-                ended, self._root_id = list(self.conversations), session_id
-                if self._overdue:  # The new session is rung anew.
-                    self._overdue = None
-                    self._rings.write_bytes(b"")
-                transcript = Transcript(self._project / "chats" / f"{session_id}.jsonl")
-                if ended:  # It may be a branch, with a copy of requests that have been counted.
-                    transcript.since = time.time()
-                await self.open(
-                    session_id,
-                    transcript,
-                    agent=self.agent,
-                    created=time.time() if ended else self.process.started,
-                    cannot_wake=self._fault,
-                    on_wake=self._ring,
-                    on_idle=self._show_notices,
-                    on_notice=self._show_notices,
-                )
-                for each in reversed(ended):
-                    await self.close(each)
-            return self.conversations[session_id]
+    def begin_root(self, session_id: str) -> Described:
+        if self._overdue:  # The new session is rung anew.
+            self._overdue = None
+            self._rings.write_bytes(b"")
+        path = self._project / "chats" / f"{session_id}.jsonl"
+        return Transcript(path), {"cannot_wake": self._fault}
 
-    async def _subagent(self, agent_id: str) -> Conversation:
-        async with self._opening:
-            if agent_id not in self.conversations:
-                path = self._project / "subagents" / self._root_id / f"agent-{agent_id}.jsonl"
-                await self.open(
-                    agent_id,
-                    Transcript(path),
-                    root=self._root_id,
-                    parent=_read(path.with_suffix(".meta.json")).get("parentAgentId"),
-                    label=f"{agent_id.rpartition('-')[0]}-{agent_id[-4:]}",
-                    on_wake=self._ring,
-                )
-            return self.conversations[agent_id]
+    def _describe_subagent(self, agent_id: str) -> Described:
+        path = self._project / "subagents" / self.root_id / f"agent-{agent_id}.jsonl"
+        parent = _read(path.with_suffix(".meta.json")).get("parentAgentId")
+        label = f"{agent_id.rpartition('-')[0]}-{agent_id[-4:]}"
+        return Transcript(path), {"parent": parent, "label": label}
 
     async def _of_subagent(self, agent_id: str, event_name: str) -> Json:
         if conversation := self.conversations.get(agent_id):
@@ -215,13 +183,7 @@ class QwenCode(Adapter):
                 await self.close(agent_id)
         return {}
 
-    def _show_notices(self) -> None:
-        """Only a hook can show them. So an idle session is rung, and its hook cancels the turn."""
-        root = self.conversations.get(self._root_id)
-        if root and root.notices and root.session.agent:
-            root.tasks.spawn(self._ring(root))
-
-    async def _ring(self, root: Conversation) -> None:
+    async def wake(self, root: Conversation) -> None:
         async with root.lock:  # During a step it is `running`, even if no turn comes of it.
             if root.running or self._overdue:
                 return
