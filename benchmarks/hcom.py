@@ -14,7 +14,8 @@ from benchmarks.hosts import in_turn_for, turn_ms, wake_ms, without_antline
 from tests.rigs import hcom, script
 from tests.rigs.claude import ClaudeRig
 
-SENDS, STEPPING_S = 51, 45
+SENDS = 29  # Claude Code limits the rate of a longer run of wakes.
+STEPPING_S = 45
 TEAM = ("ada", "bob", "eve", "ivy")
 
 

@@ -39,7 +39,7 @@ class Gate:
         return self.answer
 
     def wait(self):
-        assert self.reached.wait(30), "the model was never asked"
+        assert self.reached.wait(60), "the model was never asked"
 
     def open(self):
         self.opened.set()

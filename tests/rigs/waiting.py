@@ -14,7 +14,7 @@ _start = int.from_bytes(os.urandom(2))
 _ports = (10_000 + number % 20_000 for number in itertools.count(_start))
 
 
-def until(condition, timeout=30):
+def until(condition, timeout=60):
     """Return the first true value of `condition`."""
     began = time.monotonic()
     while not (value := condition()):

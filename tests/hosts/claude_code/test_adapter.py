@@ -55,6 +55,19 @@ def test_a_wake_that_claude_code_does_not_take_costs_nothing_and_loses_nothing(a
     assert (site.inbox("ada"), ada.requests(), site.status("ada")["turns"]) == (["Knock."], [], 0)
 
 
+def test_a_wake_that_claude_code_drops_for_its_rate_limit_is_made_again(ada, site):
+    site.agent("ada", runaway_limit=100)
+    ada.start()
+    for number in range(50):
+        site.send("lily", "ada", f"Job {number}.", "do")
+        ada.sees(f"> Job {number}.")
+        site.settled("ada")
+        if "rate limit" in ada.screen():
+            break
+    assert site.status("ada")["wakeable"]
+    assert len(ada.requests()) == number + 1
+
+
 def open_a_dialog(ada):
     ada.start().enter("/help")
     until(lambda: ada.ready not in ada.screen())

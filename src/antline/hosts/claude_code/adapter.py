@@ -31,6 +31,7 @@ TYPED_S = 2  # From Enter to the prompt hook.
 CHECK_S = 0.25  # From a ring to a check of the socket, which would hold up a ring that works.
 OVERDUE_S = 5  # For an idle Claude Code to take up a ring.
 OVERDUE = "Claude Code has not taken up a wake: a dialog is open, or crossSessionInbound holds it"
+RING_AGAIN_S = 5, 30, 300  # Claude Code drops rings that come too fast, and tells us nothing.
 BACKGROUND_S = 120  # A longer call goes on in the background, and its result starts a turn.
 _WHOLE_RESULT = {"anthropic/maxResultSizeChars": 500_000}  # The most that it allows.
 NO_MAIL = "antline: there is no mail to wake for after all."
@@ -197,7 +198,13 @@ class ClaudeCode(Terminal):
             self._ringing = root.tasks.spawn(self._ring(root))
 
     async def _ring(self, root: Conversation) -> None:
-        """Is cancelled when the ring is taken up. It may wait behind a turn for any time."""
+        """Is cancelled when a ring is taken up. It may wait behind a turn for any time."""
+        await self._ring_once(root)
+        for pause in RING_AGAIN_S:
+            await asyncio.sleep(pause)
+            await self._ring_once(root)
+
+    async def _ring_once(self, root: Conversation) -> None:
         self._ask_to_ring()
         await asyncio.sleep(CHECK_S)
         if not (fault := await self._socket_fault()):
