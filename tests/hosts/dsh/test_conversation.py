@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.rigs.dsh import DshRig
-from tests.rigs.script import HEADER, answering, send
+from tests.rigs.script import HEADER, Gate, answering, send
 from tests.rigs.waiting import until
 
 
@@ -55,13 +55,14 @@ def test_with_wait_the_call_returns_the_reply_and_nothing_wakes_the_asker(pair):
 
 def test_a_late_reply_leaves_the_delivery_a_success_and_wakes_the_asker(pair):
     lily, ada = pair
-    ada.plans.default = "Thinking."
+    ada.plan("desk", thinking := Gate())  # Or she could be found silent within the wait.
     requests = lily.turn("asking", send("ada", "What is the answer?", "do", "yes", wait=0.1))
     result = json.loads(requests[1].results[0])
     assert result["state"] == "delivered"
     assert "No reply came within 0.1 s." in result["detail"]
     ada.site.send("ada", "lily", "At last.", ref=result["message_id"])
     assert lily.sees("> At last.", "asking")
+    thinking.open()
 
 
 def test_an_agents_name_and_threads_survive_a_compaction(site, ada):
