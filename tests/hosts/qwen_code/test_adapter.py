@@ -4,10 +4,12 @@ import asyncio
 import json
 import os
 import time
+from contextlib import asynccontextmanager
 
 from antline.hosts.hooked.adapter import HostProcess
 from antline.hosts.hooked.conversation import Conversation
 from antline.hosts.qwen_code.adapter import QwenCode
+from antline.hosts.qwen_code.transcript import RING
 from tests.rigs.qwen import QwenRig
 from tests.rigs.script import Gate, another_step
 from tests.rigs.terminal import SUBAGENT
@@ -37,11 +39,9 @@ def test_mail_is_escaped_and_a_wake_that_joins_a_turn_of_its_own_keeps_no_later_
     assert ada.sees("> Once more.").history.count("> Meanwhile.") == 1
 
 
-async def test_word_of_a_rest_that_the_next_prompt_overtook_ends_no_turn(site, monkeypatch):
-    """Qwen Code fires both hooks at once if a prompt was typed during the turn before."""
-    site.agent("ada").start()
-    ended = []
-    monkeypatch.setattr(Conversation, "end_turn", lambda *_, **how: ended.append(how))
+@asynccontextmanager
+async def in_process(site):
+    """Yields a function that fires a hook of ada's, in a session whose transcript is late."""
     folder, environment = str(site.work), {"ANTLINE_AGENT": "ada"}
     process = HostProcess("", os.getpid(), time.time(), folder, folder, [], environment, {}, False)
     async with process.link("qwen", site.home) as link:
@@ -52,9 +52,28 @@ async def test_word_of_a_rest_that_the_next_prompt_overtook_ends_no_turn(site, m
             return adapter.on_hook(event | {"session_id": "desk"} | more)
 
         await fire("SessionStart", 0)
+        yield fire
+        await adapter.close("desk")
+
+
+async def test_word_of_a_rest_that_the_next_prompt_overtook_ends_no_turn(site, monkeypatch):
+    """Qwen Code fires both hooks at once if a prompt was typed during the turn before."""
+    site.agent("ada").start()
+    ended = []
+    monkeypatch.setattr(Conversation, "end_turn", lambda *_, **how: ended.append(how))
+    async with in_process(site) as fire:
         await asyncio.gather(
             fire("UserPromptSubmit", 2, prompt="Go on.", submitted_prompt="Go on."),
             fire("Notification", 1, notification_type="idle_prompt"),
         )
-        await adapter.close("desk")
     assert ended == []
+
+
+async def test_a_ring_that_joins_a_tools_result_does_not_repeat_its_mail(site):
+    site.agent("ada", wake=["lily"]).agent("lily").start()
+    async with in_process(site) as fire:
+        await fire("UserPromptSubmit", 1, prompt="Go on.", submitted_prompt="Go on.")
+        site.send("lily", "ada", "Meanwhile.", "do")
+        result = await fire("PostToolBatch", 2, tool_calls=[{"status": "success"}])
+        assert "> Meanwhile." in result["hookSpecificOutput"]["additionalContext"]
+        assert await fire("UserPromptSubmit", 3, prompt=RING) == {}

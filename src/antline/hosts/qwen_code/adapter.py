@@ -93,8 +93,11 @@ class QwenCode(Terminal):
             return await self._on(event, conversation)
 
     async def _on(self, event: Json, conversation: Conversation) -> Json:
+        in_turn = conversation.running and not conversation.ending
         match event["name"]:
             case "UserPromptSubmit" if is_ring(event["prompt"]):
+                if in_turn and "submitted_prompt" not in event:
+                    return {}  # It has joined a tool's result. A new turn would repeat its mail.
                 await self._step(event, conversation, new_turn=True, woken=True)
                 if not conversation.running:
                     notices = hook_output(event, conversation).get("systemMessage")
