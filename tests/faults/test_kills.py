@@ -27,8 +27,8 @@ def keep_sending(peer, done):
     chance, number = random.Random(f"{SEED} {peer.name}"), 0
     while not done.is_set():
         tokens = {"action": chance.choice(["do", "info"]), "reply": chance.choice(["yes", "no"])}
-        request = peer.request("ada", f"{peer.name} {number}", **tokens)
-        while not acknowledged(peer, request):
+        body, _ = peer.request("ada", f"{peer.name} {number}", **tokens)
+        while not acknowledged(peer, peer.signed(body)):  # Anew, or a long wait would outdate it.
             time.sleep(0.02)
         number += 1
         time.sleep(chance.expovariate(10))
